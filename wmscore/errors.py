@@ -1,0 +1,28 @@
+"""The errors that users can fix. Each is shown as one line; anything else is a bug and keeps its traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class WmscoreError(Exception):
+    """Work could not go on (exit code 1). Finished records are kept."""
+
+
+class Refused(WmscoreError, ValueError):
+    """An argument or setting is wrong, and no work was started (exit code 2)."""
+
+
+class BadInput(WmscoreError, ValueError):
+    """One file cannot be used. In a sweep its pair fails with this reason and the rest goes on."""
+
+
+class Unavailable(WmscoreError):
+    """Storage did not answer, or refused. It says nothing about the file, so it is never stored."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> Refused:
+    """The refusal of a mistyped name, with the nearest known one."""
+    names = list(known)
+    nearest = get_close_matches(name, names, n=1)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"
+    return Refused(f"unknown {kind} {name!r}; {hint}")
