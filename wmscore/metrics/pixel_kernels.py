@@ -134,7 +134,9 @@ def _ssim_totals(
             power_s, power_d = (s + centre) * (s + centre) + c1, d * d
             spread_s = scale * (square_s[column] - s * s) + c2
             spread_d = scale * (square_d[column] - power_d)
-            value = (power_s - power_d) * (spread_s - spread_d) / ((power_s + power_d) * (spread_s + spread_d))
+            value = (
+                (power_s - power_d) * (spread_s - spread_d) / ((power_s + power_d) * (spread_s + spread_d))
+            )
             ssim[column] = value
             total += value
         totals[0, frame] += total

@@ -1,0 +1,31 @@
+"""One row of a benchmark."""
+
+from dataclasses import dataclass
+
+from wmscore.inputs.sources import Source
+from wmscore.inputs.storage import File
+from wmscore.schema import Identity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample(Identity):
+    video: Source | None = None
+    # Bright where the robot's arm is.
+    mask: Source | None = None
+    # The commanded camera: a pose string, or a pose file, which for WM4VLA is episode_meta.npz.
+    pose: str | File | None = None
+    # fx, fy, cx, cy as shares of the width and height.
+    intrinsics: tuple[float, float, float, float] | None = None
+    # The text itself, or a caption.pickle; `captions.prompt_text` reads either.
+    prompt: str | File | None = None
+    # WM4VLA's episode_meta.npz, with the robot's state.
+    meta: File | None = None
+    # Paths under a checkpoint that the generation may have, beside those made from the id.
+    aliases: tuple[str, ...] = ()
+
+
+def files_in(value: object) -> tuple[File, ...]:
+    """The files behind one field of a sample."""
+    if isinstance(value, Source):
+        return value.files
+    return (value,) if isinstance(value, File) else ()

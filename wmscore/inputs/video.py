@@ -1,0 +1,172 @@
+"""A clip as the protocol sees it: so many frames of such a size, read a few at a time."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from wmscore.errors import BadInput
+from wmscore.inputs.decoding import MAX_FRAMES, Frame, decode
+from wmscore.inputs.sources import Source
+from wmscore.protocol import Protocol
+
+# A clip under this size is decoded once and kept. A longer one is decoded again for each pass.
+_KEPT_BYTES = 128 << 20
+_SIDE_BY_SIDE_RATIO = 1.8
+
+
+class Header(NamedTuple):
+    """The file's own frames, upright and cropped."""
+
+    height: int
+    width: int
+    fps: float | None
+
+
+class Clip:
+    """Nothing is read until it is asked for, and whatever is wrong with the file raises BadInput then."""
+
+    # True where every frame is the same, so that one frame's features serve for all.
+    still = False
+
+    def __init__(
+        self, source: Source, protocol: Protocol, heartbeat: Callable[[], None] = lambda: None
+    ) -> None:
+        self.source = source
+        self._protocol = protocol
+        self._heartbeat = heartbeat
+
+    @cached_property
+    def header(self) -> Header:
+        with closing(decode(self.source, self._protocol.array_range)) as frames:
+            first = next(frames, None)
+        if first is None:
+            raise BadInput("it has no frames")
+        if self._window is None:
+            self._check_length(first.claimed_length)
+        height, width, _ = self._cropped(first).shape
+        return Header(height, width, first.fps)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Height and width of the frames that are scored."""
+        return self._protocol.size or (self.header.height, self.header.width)
+
+    @cached_property
+    def length(self) -> int:
+        if self._window is not None:
+            return self._window
+        return sum(1 for _ in self._read()) if self._kept is None else len(self._kept)
+
+    def chunks(self, count: int) -> Iterator[np.ndarray]:
+        """Arrays of (count, H, W, 3) RGB uint8, the last maybe shorter. Do not write to them."""
+        frames = self.frames()
+        for start in range(0, self.length, count):
+            self._heartbeat()
+            yield np.stack(list(islice(frames, count))) if self._kept is None else self._kept[start:][:count]
+
+    def frames(self) -> Iterator[np.ndarray]:
+        for frame in self._read() if self._kept is None else self._kept:
+            self._heartbeat()
+            yield frame
+
+    def preload(self) -> None:
+        """Decodes a short clip ahead of its use."""
+        _ = self._kept
+
+    def validate(self) -> None:
+        for _ in self.frames():
+            pass
+
+    @property
+    def _window(self) -> int | None:
+        return self._protocol.window
+
+    @cached_property
+    def _kept(self) -> np.ndarray | None:
+        room = _KEPT_BYTES // (3 * self.size[0] * self.size[1])
+        if (self._window or 0) > room:
+            return None
+        frames = list(islice(self._read(), room + 1))
+        return np.stack(frames) if len(frames) <= room else None
+
+    def _read(self) -> Iterator[np.ndarray]:
+        height, width = self.size
+        count = 0
+        with closing(decode(self.source, self._protocol.array_range)) as frames:
+            for count, frame in enumerate(islice(frames, self._window), 1):
+                self._heartbeat()
+                self._check_length(count)
+                pixels = np.ascontiguousarray(self._cropped(frame))
+                fits = pixels.shape[:2] == (height, width)
+                yield pixels if fits else cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+        if count < (self._window or 1):
+            raise BadInput(f"it has {count} frames, and {self._window or 1} are needed")
+
+    def _cropped(self, frame: Frame) -> np.ndarray:
+        return frame.pixels
+
+    @staticmethod
+    def _check_length(count: int) -> None:
+        if count > MAX_FRAMES:
+            raise BadInput(f"it has over {MAX_FRAMES:,} frames, which is the limit; set --window")
+
+
+class Companion(Clip):
+    """A clip that takes its length and size from a reference, where there is one."""
+
+    def __init__(
+        self,
+        source: Source,
+        protocol: Protocol,
+        reference: Clip | None,
+        heartbeat: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(source, protocol, heartbeat)
+        self._reference = reference
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._reference.size if self._reference else super().size
+
+    @property
+    def _window(self) -> int | None:
+        return self._reference.length if self._reference else self._protocol.window
+
+
+class Generation(Companion):
+    def validate(self) -> None:
+        if self._reference:
+            own, theirs = self.header, self._reference.header
+            shapes = (theirs.width / theirs.height, self.size[1] / self.size[0])
+            ratios = [own.width / own.height / shape for shape in shapes]
+            if all(max(ratio, 1 / ratio) >= _SIDE_BY_SIDE_RATIO for ratio in ratios):
+                raise BadInput(
+                    f"it is {own.width}×{own.height} and the reference {theirs.width}×{theirs.height}: "
+                    "probably clips side by side; --crop 0.5,0,0.5,1 keeps the right half"
+                )
+        super().validate()
+
+    def _cropped(self, frame: Frame) -> np.ndarray:
+        left, top, width, height = self._protocol.crop or (0, 0, 1, 1)
+        rows, columns, _ = frame.pixels.shape
+        y, x = min(round(top * rows), rows - 1), min(round(left * columns), columns - 1)
+        return frame.pixels[y : y + max(round(height * rows), 1), x : x + max(round(width * columns), 1)]
+
+
+class Frozen(Companion):
+    """The reference's first frame, repeated: what a model that predicts no change would generate."""
+
+    still = True
+
+    def __init__(self, reference: Clip) -> None:
+        super().__init__(reference.source, reference._protocol, reference, reference._heartbeat)
+        self._original = reference
+
+    def _read(self) -> Iterator[np.ndarray]:
+        first = next(self._original.frames())
+        return (first for _ in range(self.length))

@@ -1,0 +1,28 @@
+"""What this machine offers, found without importing torch where possible: that takes seconds."""
+
+import shutil
+from pathlib import Path
+
+from wmscore.networks.catalogue import Network
+
+
+def count_gpus() -> int:
+    if not (shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists()):
+        return 0
+    import torch
+
+    return torch.cuda.device_count()
+
+
+def cpu_has_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and bool({"avx512_bf16", "amx_bf16"} & set(flags.read_text().split()))
+
+
+def dtype_of(network: Network, device: str, precision: str) -> str:
+    """The dtype is part of a record's key, so it is chosen once, before any work, and handed to the actors."""
+    if device == "cuda":
+        reduced = precision == "fast" or network.bfloat16_on_gpu
+    else:
+        reduced = precision == "fast" and cpu_has_bfloat16()
+    return "bfloat16" if reduced else "float32"

@@ -1,0 +1,41 @@
+"""Where and in which dtype a network runs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype
+
+    @classmethod
+    def on(cls, device: str = "cpu", dtype: str = "float32") -> Self:
+        if device != "cpu":
+            # With TF32, which cuDNN uses unasked, features depend on the batch size.
+            torch.backends.cudnn.allow_tf32 = False
+            torch.backends.cuda.matmul.allow_tf32 = False
+        return cls(torch.device(device), getattr(torch, dtype))
+
+    def upload(self, frames: np.ndarray) -> Tensor:
+        """(N, H, W, 3) uint8 to (N, 3, H, W) float32 in [−1, 1] on the device, channels last."""
+        pixels = torch.from_numpy(frames)
+        if self.device.type == "cuda":
+            pixels = pixels.pin_memory().to(self.device, non_blocking=True)
+        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+    def resized(self, frames: np.ndarray, size: tuple[int, int]) -> Tensor:
+        """`upload`, then bilinear resizing without antialiasing."""
+        return F.interpolate(self.upload(frames), size, mode="bilinear")
+
+    def place(self, tensor: Tensor) -> Tensor:
+        """On the device, in the network's dtype, and channels last if it has channels."""
+        layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
+        return tensor.to(
+            self.device, self.dtype, memory_format=layouts.get(tensor.ndim, torch.preserve_format)
+        )

@@ -1,0 +1,131 @@
+"""Finding a network's weights, and telling whether they are the published ones. Loads torch only to try them."""
+
+import hashlib
+import json
+import pkgutil
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock
+
+from wmscore.errors import Refused, Unavailable
+from wmscore.inputs import storage
+from wmscore.inputs.storage import File
+from wmscore.inputs.versions import versions
+from wmscore.networks.catalogue import Network
+from wmscore.networks.download import describe_origin, download, matches_pin
+
+
+class MissingWeights(Refused):
+    pass
+
+
+@dataclass(frozen=True)
+class Weights:
+    network: Network
+    uri: str
+    # By name within the model's folder; a lone file has the name "".
+    files: Mapping[str, File]
+    sha256: str = ""
+    # Covers a model's configuration too.
+    fingerprint: str = ""
+    canonical: bool = False
+
+    def local_path(self) -> Path:
+        """Weights on S3 are copied once to each machine's cache."""
+        if not storage.is_s3(self.uri):
+            return Path(self.uri)
+        path = storage.cache_folder() / "staged" / _digest({n: f.stamp for n, f in self.files.items()})
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+            if not path.exists():
+                for name, file in self.files.items():
+                    draft = Path(drafts, "draft", name)
+                    draft.parent.mkdir(exist_ok=True)
+                    with file.open() as source, draft.open("wb") as target:
+                        shutil.copyfileobj(source, target)
+                Path(drafts, "draft").replace(path)
+        return path
+
+    def copied_to(self, uri: str) -> Self:
+        present = _files_at(uri)
+        for name in self.files.keys() - present.keys():
+            storage.write(f"{uri}/{name}".rstrip("/"), self.files[name].read())
+        return replace(self, uri=uri, files=_files_at(uri))
+
+    def load(self, device: str = "cpu", dtype: str = "float32") -> Any:
+        from wmscore.networks.runtime import Runtime
+
+        return pkgutil.resolve_name(self.network.loader)(self.local_path(), Runtime.on(device, dtype))
+
+
+def downloads_folder() -> Path:
+    return storage.cache_folder() / "weights"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def _files_at(uri: str) -> dict[str, File]:
+    if file := storage.find(uri):
+        return {"": file}
+    return {name: file for name, file in storage.list_files(uri).items() if "/" not in name}
+
+
+def locate(network: Network, folder: str | None, may_download: bool = True) -> Weights:
+    """The weights in the user's folder, or else in the cache, to which they are downloaded once."""
+    if network.origin is None:
+        places = [storage.resolve(network.path)]
+    else:
+        places = [f"{folder}/{network.path}"] if folder else []
+        if not folder or network.optional_in_folder:
+            places.append(str(downloads_folder() / network.path))
+    for place in places:
+        if files := _files_at(place):
+            return Weights(network, place, files)
+    if network.origin is None:
+        raise MissingWeights(f"there is no model in {places[0]}")
+    advice = f"put it at {places[0]}, or run `wmscore weights fetch{f' {folder}' if folder else ''}`"
+    if not may_download or (folder and not network.optional_in_folder):
+        raise MissingWeights(f"{network.path} is missing: {advice}")
+    try:
+        download(network, downloads_folder())
+    except Unavailable as error:
+        source = describe_origin(network)
+        raise MissingWeights(f"cannot download {network.path} from {source} ({error}): {advice}") from error
+    return Weights(network, places[-1], _files_at(places[-1]))
+
+
+def examine(weights: Weights) -> tuple[bool, str]:
+    """Whether the weights are canonical, and how that is known. Refuses those that do not load."""
+    try:
+        loaded = weights.load()
+    except Exception as error:  # a wrong or damaged file fails in the loading library's own way
+        cause = " ".join(str(error).split())[:200]
+        raise Refused(f"{weights.uri} does not load as {weights.network.name} ({cause})") from error
+    pinned = matches_pin(weights.network, weights.local_path())
+    findings = ["matches its pin" if pinned else "is not the pinned file"]
+    if not weights.network.has_known_answer:
+        return pinned, findings[0]
+    miss = loaded.check()
+    return miss is None, ", and ".join([*findings, miss or "gives the known answer"])
+
+
+def resolve(network: Network, folder: str | None, may_download: bool = True) -> Weights:
+    """`locate`, with the hashes. Weights other than the pinned ones are tried once on each machine."""
+    weights = locate(network, folder, may_download)
+    files = _files_at(str(weights.local_path()))
+    by_uri = versions(files.values())
+    hashes = {name: by_uri[file.uri] for name, file in files.items()}
+    fingerprint = _digest(hashes)
+    finding = storage.cache_folder() / "examined" / _digest([network.loader, network.pin, fingerprint])
+    if not finding.exists():
+        canonical = matches_pin(network, weights.local_path()) or examine(weights)[0]
+        storage.write(str(finding), json.dumps(canonical).encode())
+    sha256 = hashes[max(files, key=lambda name: files[name].size)]
+    return replace(weights, sha256=sha256, fingerprint=fingerprint, canonical=json.loads(finding.read_text()))

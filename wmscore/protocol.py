@@ -1,0 +1,20 @@
+"""Which frames are scored, and at what size."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Protocol:
+    name: str = "native"
+    # None stands for the reference's own length or size; without a reference, the generation's.
+    window: int | None = None
+    size: tuple[int, int] | None = None  # height, width
+    # The leading frames that the model was given. Per-frame metrics skip them.
+    context: int = 1
+    # The part of each generated frame to keep: left, top, width and height as shares of the frame.
+    crop: tuple[float, float, float, float] | None = None
+    # What black and white are in arrays other than uint8.
+    array_range: tuple[float, float] | None = None
+
+
+PROTOCOLS = {"wm4vla": Protocol("wm4vla", window=49, size=(480, 640)), "native": Protocol()}
