@@ -1,0 +1,110 @@
+"""The Chamfer distance between point sets, in memory that grows with N + M."""
+
+import numba
+import numpy as np
+from scipy.spatial import KDTree
+
+from wmscore.errors import Refused
+from wmscore.metrics.arguments import Array, as_array, float_type, like, refuse_non_finite
+
+# A k-d tree pays off in few dimensions, once N·M / (N + M) is above this.
+TREE_POINTS = 6000
+TREE_DIMENSIONS = 6
+BLOCK_PAIRS = 1 << 21
+
+
+def chamfer_distance(x: Array, y: Array) -> Array:
+    """The mean squared distance to the nearest point of the other set, added over both directions.
+
+    Point sets (B, N, D) and (B, M, D) give distances (B,).
+
+    >>> chamfer_distance([[[0.0, 0.0], [2.0, 0.0]]], [[[0.0, 1.0]]])  # (1 + 5) / 2 + 1
+    array([4.])
+    """
+    xs, ys = as_array("x", x, "B, N, D"), as_array("y", y, "B, M, D")
+    (batch, n, dimensions), m = xs.shape, ys.shape[1]
+    if ys.shape != (batch, m, dimensions):
+        raise Refused(f"x has shape {xs.shape}, so y must have ({batch}, M, {dimensions}), not {ys.shape}")
+    dtype = float_type(xs, ys)
+    xs, ys = np.ascontiguousarray(xs, dtype), np.ascontiguousarray(ys, dtype)
+    if not (np.isfinite(xs).all() and np.isfinite(ys).all()):
+        refuse_non_finite(x=x, y=y)
+    if dimensions <= TREE_DIMENSIONS and n * m > TREE_POINTS * (n + m):
+        distances = np.array(list(map(_by_trees, xs, ys)), dtype)
+    elif dimensions <= 3:
+        distances = _by_all_pairs(xs, ys)
+    else:
+        distances = np.array(list(map(_by_products, xs, ys)), dtype)
+    return like(x, distances)
+
+
+def _by_trees(x: np.ndarray, y: np.ndarray) -> float:
+    def mean_square(points: KDTree, others: KDTree) -> float:
+        # In their own tree's order, consecutive queries visit the same leaves.
+        return np.square(others.query(points.data[points.indices], workers=-1)[0]).mean()
+
+    x_tree, y_tree = (KDTree(points, balanced_tree=False, compact_nodes=False) for points in (x, y))
+    return mean_square(x_tree, y_tree) + mean_square(y_tree, x_tree)
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz", "reassoc", "contract"})
+def _by_all_pairs(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
+    """Up to three dimensions. Each distance serves both directions, and none is stored."""
+    (batch, n, dimensions), m = xs.shape, ys.shape[1]
+    distances = np.empty(batch, xs.dtype)
+    point, y, y_nearest = np.zeros(3, xs.dtype), np.zeros((3, m), xs.dtype), np.empty(m, xs.dtype)
+    far = xs.dtype.type(np.inf)
+    for item in range(batch):
+        for j in range(m):
+            y_nearest[j] = far
+            for axis in range(dimensions):
+                y[axis, j] = ys[item, j, axis]
+        x_total = y_total = 0.0
+        for i in range(n):
+            for axis in range(dimensions):
+                point[axis] = xs[item, i, axis]
+            a, b, c, nearest = point[0], point[1], point[2], far
+            for j in range(m):
+                da, db, dc = a - y[0, j], b - y[1, j], c - y[2, j]
+                square = da * da + db * db + dc * dc
+                nearest = square if square < nearest else nearest
+                y_nearest[j] = square if square < y_nearest[j] else y_nearest[j]
+            x_total += nearest
+        for j in range(m):
+            y_total += y_nearest[j]
+        distances[item] = x_total / n + y_total / m
+    return distances
+
+
+def _by_products(x: np.ndarray, y: np.ndarray) -> float:
+    """Matrix products only choose the neighbours. They lose digits, so distances are then taken directly."""
+    centre = x.mean(0)
+    near_x, near_y = x - centre, y - centre
+    x_halves, y_halves = np.vecdot(near_x, near_x) / 2, np.vecdot(near_y, near_y) / 2
+    x_partners, y_partners = np.empty(len(x), np.intp), np.zeros(len(y), np.int32)
+    y_best = np.full(len(y), np.inf, x.dtype)
+    step = max(64, BLOCK_PAIRS // len(y))
+    for start in range(0, len(x), step):
+        products = near_x[start : start + step] @ near_y.T
+        _to_half_squares(products, start, x_halves, y_halves, y_best, y_partners)
+        x_partners[start : start + step] = products.argmin(1)
+    x_offsets, y_offsets = x - y[x_partners], y - x[y_partners]
+    return sum(np.vecdot(offsets, offsets).mean(dtype=np.float64) for offsets in (x_offsets, y_offsets))
+
+
+@numba.njit(cache=True, nogil=True)
+def _to_half_squares(
+    products: np.ndarray,
+    start: int,
+    x_halves: np.ndarray,
+    y_halves: np.ndarray,
+    y_best: np.ndarray,
+    y_partners: np.ndarray,
+) -> None:
+    """Turns products into half squared distances in place, and updates each column's nearest row."""
+    for row in range(len(products)):
+        x_half = x_halves[start + row]
+        for j in range(products.shape[1]):
+            products[row, j] = half = x_half + y_halves[j] - products[row, j]
+            if half < y_best[j]:
+                y_best[j], y_partners[j] = half, start + row
