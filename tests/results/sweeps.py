@@ -1,0 +1,167 @@
+"""Sweeps made of records alone, which go through the real reduction, its stored form and the tables."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from wmscore.results import folder
+from wmscore.results.evidence import Evidence
+from wmscore.results.filmstrip import film_strip
+from wmscore.results.model import where
+from wmscore.results.options import VerdictOptions
+from wmscore.results.reduce import Reducer, Reduction
+from wmscore.results.tables import assemble
+from wmscore.schema import (
+    BASELINES,
+    FROZEN,
+    REFERENCE,
+    Column,
+    Declaration,
+    FeatureSet,
+    Identity,
+    Null,
+    Outcome,
+    Record,
+)
+
+METRICS = [
+    Declaration(name="video"),
+    Declaration(name="psnr", columns=(Column("psnr", "higher", "Peak signal to noise ratio", "dB"),)),
+    Declaration(name="lpips", columns=(Column("lpips", "lower", "Perceptual distance"),)),
+    Declaration(name="fvd", feature_sets=(FeatureSet("logits", "I3D logits", "fvd", "kvd"),)),
+    Declaration(
+        name="drift",
+        columns=(
+            Column("drift_percent", "lower", "Drift", "%", uses_reference=False),
+            Column("collapse_frame", "higher", "Collapse", uses_reference=False, summary="share"),
+        ),
+    ),
+]
+FRAMES = 9
+
+
+@dataclass
+class Sweep:
+    samples: list
+    metrics: list
+    # By (checkpoint, metric, sample).
+    records: dict = field(default_factory=dict)
+    outcomes: dict = field(default_factory=dict)
+    run: dict = field(default_factory=dict)
+
+    @property
+    def ids(self):
+        return [sample.id for sample in self.samples]
+
+    def lose(self, checkpoint, ids, outcome=None):
+        for id in ids:
+            self.outcomes[checkpoint, id] = outcome or Outcome("missing", "no file")
+
+    def note(self, checkpoint, ids, **notes):
+        for id in ids:
+            self.records[checkpoint, "video", id] = Record(notes=notes)
+
+    def reduce(self, requests):
+        reductions = []
+        for checkpoint, metric, ids in requests:
+            (declaration,) = (d for d in self.metrics if d.name == metric)
+            references = {id: self.records[REFERENCE, metric, id] for id in ids if declaration.feature_sets}
+            reducer = Reducer(declaration, [s for s in self.samples if s.id in ids], references)
+            reduction = reducer({id: self.records[checkpoint, metric, id] for id in ids})
+            reductions.append(Reduction.from_bytes(reduction.to_bytes()))
+        return reductions
+
+    def evidence(self):
+        names = sorted(dict.fromkeys(name for name, _ in self.outcomes), key=lambda name: name in BASELINES)
+        scored = {
+            (name, metric.name): tuple(
+                id
+                for id in self.ids
+                if self.outcomes[name, id].status == "ok" and (name, metric.name, id) in self.records
+            )
+            for name in names
+            for metric in self.metrics
+        }
+        frames = np.random.default_rng(0).integers(256, size=(2, 5, 6, 8, 3), dtype=np.uint8)
+        strip = film_strip(*frames, range(5))
+        return Evidence(
+            self.samples,
+            names,
+            self.metrics,
+            self.outcomes,
+            scored,
+            self.reduce,
+            lambda pairs: [strip] * len(pairs),
+            self.run,
+        )
+
+    def results(self, **options):
+        return assemble(self.evidence(), VerdictOptions(**options))
+
+    def write(self, path, **options):
+        path.mkdir(parents=True, exist_ok=True)
+        folder.write(self.results(**options), lambda name, content: (path / name).write_bytes(content))
+        return str(path)
+
+
+def make_sweep(errors, episodes=12, cameras=2, seed=0, frozen=3.0, metrics=None):
+    """Each checkpoint strays from the reference by its entry in `errors`; later episodes are harder."""
+    declarations = [metric for metric in METRICS if metrics is None or metric.name in metrics]
+    samples = [
+        Identity(
+            id=f"set{e % 3}/ep{e:03}/cam{c}",
+            episode=f"ep{e:03}",
+            dataset=f"set{e % 3}",
+            embodiment="robot",
+            robot="kuka" if e % 3 == 2 else "franka",
+        )
+        for e in range(episodes)
+        for c in range(cameras)
+    ]
+    sweep = Sweep(samples, declarations, run=_run(declarations))
+    real = np.random.default_rng(0).normal(size=(len(samples), 1, 16))
+    rng = np.random.default_rng(seed)
+    ramp = np.r_[np.nan, np.linspace(0.5, 1.5, FRAMES - 1)]
+    forward = np.linspace(0, 1, FRAMES)[:, None] * [0, 0, 1.5]
+    for name, error in {**errors, FROZEN: frozen, REFERENCE: 0.0}.items():
+        for i, sample in enumerate(samples):
+            size = error * (1 + 2 * i / len(samples)) * np.exp(0.05 * rng.normal())
+            lpips, psnr = 0.05 * size * ramp, 30 - 2 * size * ramp
+            collapse = 5.0 if size > 4 else Null("no collapse")
+            paths = {"commanded_path": forward, "recovered_path": forward + forward[:, ::-1] ** 2 * size / 20}
+            records = {
+                "video": Record(),
+                "fvd": Record(arrays={"logits": real[i] + 0.2 * size * (1 + rng.normal(size=(1, 16)))}),
+                "drift": Record({"drift_percent": 1 + size, "collapse_frame": collapse}, arrays=paths),
+            }
+            if name != REFERENCE:
+                records["psnr"] = Record({"psnr": np.nanmean(psnr)}, {"psnr": psnr})
+                records["lpips"] = Record({"lpips": np.nanmean(lpips)}, {"lpips": lpips})
+            sweep.records |= {(name, metric, sample.id): record for metric, record in records.items()}
+            sweep.outcomes[name, sample.id] = Outcome("ok")
+    return sweep
+
+
+def _run(declarations):
+    metric = {"version": 1, "options": {}, "dtype": "float32", "weights": {}, "canonical": True}
+    return {
+        "settings": {"benchmark": "clips", "generations": "sweep"},
+        "protocol": {"name": "wm4vla", "window": FRAMES, "size": [480, 640], "context": 1},
+        "metrics": {d.name: {"variant": f"plain {d.name}", **metric} for d in declarations},
+        "versions": {"wmscore": "0.1.0"},
+        "seconds": {"scoring": 1.5},
+        "counts": {"computed": 1, "reused": 0, "missing": 0, "failed": 0},
+        "warnings": [],
+    }
+
+
+def figure(results, checkpoint, metric, level="overall", group="all"):
+    (row,) = where(
+        results.summary, checkpoint=checkpoint, metric=metric, level=level, group=group
+    ).to_pylist()
+    return row
+
+
+def comparison(results, a, b, metric):
+    (row,) = where(results.comparisons, a=a, b=b, metric=metric).to_pylist()
+    return row

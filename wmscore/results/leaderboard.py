@@ -1,0 +1,118 @@
+"""The leaderboard as rows of text, for the terminal, the report and papers."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from wmscore.results.model import Results, where
+from wmscore.results.scores import Score
+from wmscore.results.words import ARROWS, number_format
+from wmscore.schema import BASELINES
+
+NO_VALUE = "–"
+# Metrics such as drift have a dozen scores; the first few are the telling ones.
+_MAIN_SCORES_PER_METRIC = 3
+
+
+@dataclass(frozen=True)
+class Cell:
+    # Its row of the summary; empty where the score does not apply.
+    figure: Mapping[str, Any]
+    text: str = ""
+    # Such as "±0.012", or "[0%, 14%]" where the interval is lopsided.
+    interval: str = ""
+    # The best of its column, or tied with it.
+    leading: bool = False
+    # Such as "n=21", where that is not the row's.
+    count: str = ""
+
+
+@dataclass(frozen=True)
+class Row:
+    checkpoint: str
+    rank: int | None
+    n: int
+    flags: Sequence[str]
+    cells: Mapping[str, Cell]
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    scores: Sequence[Score]
+    rows: Sequence[Row]
+    not_canonical: frozenset[str]
+    confidence: float
+
+    def heading(self, score: Score) -> str:
+        return score.name + "†" * (score.name in self.not_canonical) + ARROWS[score.better]
+
+    @property
+    def main_scores(self) -> list[Score]:
+        by_metric = defaultdict(list)
+        for score in self.scores:
+            if any(row.cells[score.name].figure.get("value") is not None for row in self.rows):
+                by_metric[score.metric].append(score)
+        main = set()
+        for scores in by_metric.values():
+            main.update([score for score in scores if score.better][:_MAIN_SCORES_PER_METRIC])
+            # Motion and the like stand beside the smoothness scores, which a frozen video wins.
+            main.update([score for score in scores if not score.better][:1])
+        return [score for score in self.scores if score in main]
+
+    @property
+    def legend(self) -> str:
+        return (
+            f"{100 * self.confidence:g}% intervals over episodes. Bold: the best and those tied with it."
+            + " † Not the canonical weights." * bool(self.not_canonical)
+        )
+
+
+def leaderboard(results: Results) -> Leaderboard:
+    verdict = results.run["verdict"]
+    figures: dict[str, dict[str, Any]] = defaultdict(dict)
+    for figure in where(results.summary, level="overall").to_pylist():
+        figures[figure["metric"]][figure["checkpoint"]] = figure
+    scores = sorted(results.scores.values(), key=lambda score: score.name != verdict["rank_by"])
+    names = [*verdict["order"], *(name for name in BASELINES if any(name in f for f in figures.values()))]
+    counts = {name: max((f[name]["n"] for f in figures.values() if name in f), default=0) for name in names}
+    columns = {score.name: _column(results, score, figures[score.name], counts) for score in scores}
+    rows = [
+        Row(
+            name,
+            rank=figures[verdict["rank_by"]].get(name, {}).get("rank"),
+            n=counts[name],
+            flags=verdict["flags"].get(name, []),
+            cells={score: column.get(name, Cell({})) for score, column in columns.items()},
+        )
+        for name in names
+    ]
+    marked = frozenset(
+        name for name, column in figures.items() for f in column.values() if not f["canonical"]
+    )
+    return Leaderboard(scores, rows, marked, verdict["confidence"])
+
+
+def _column(
+    results: Results, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
+) -> dict[str, Cell]:
+    ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
+    leading = {name for name, rank in ranks.items() if rank == 1}
+    best = min(ranks, key=ranks.__getitem__, default=None)
+    ties = where(results.comparisons, b=best, metric=score.name, verdict="tied")["a"].to_pylist()
+    leading |= ranks.keys() & ties
+    show = number_format(score, (figure["value"] for figure in figures.values()))
+    cells = {}
+    for name, figure in figures.items():
+        value, low, high = figure["value"], figure["ci_low"], figure["ci_high"]
+        if value is None:
+            cells[name] = Cell(figure, NO_VALUE)
+            continue
+        interval = ""
+        if low is not None:
+            even = show(value - low) == show(high - value) or math.isclose(value - low, high - value)
+            interval = f"±{show(high - value)}" if even else f"[{show(low)}, {show(high)}]"
+        count = f"n={figure['n']}" if figure["n"] != counts[name] else ""
+        cells[name] = Cell(figure, show(value), interval, name in leading, count)
+    return cells

@@ -1,0 +1,45 @@
+"""The results of a sweep, as `wmscore.score` returns them and as an output folder holds them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wmscore.results.scores import Score
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Arrow tables (each has `.to_pandas()` and `.to_pylist()`), and the content of run.json."""
+
+    samples: pa.Table
+    frames: pa.Table
+    summary: pa.Table
+    comparisons: pa.Table
+    # Each sample's term in each overall figure, from which results of separate runs are compared.
+    terms: pa.Table
+    # The film strips and camera paths that the report shows.
+    exhibits: Mapping[str, Any]
+    run: Mapping[str, Any]
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        return {score["name"]: Score(**score) for score in self.run["scores"]}
+
+    @property
+    def best(self) -> str | None:
+        """The best checkpoint, or None where none can be ranked."""
+        return self.run["verdict"]["best"]
+
+    def __repr__(self) -> str:
+        return f"<Results: {self.run['verdict']['answer']}>"
+
+
+def where(table: pa.Table, **values: str | None) -> pa.Table:
+    """The rows that have these values."""
+    for column, value in values.items():
+        table = table.filter(pc.equal(table[column], pa.scalar(value, pa.string())))
+    return table

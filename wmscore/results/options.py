@@ -1,0 +1,41 @@
+"""The settings that shape the verdict. Changing one recomputes no score."""
+
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from wmscore.errors import Refused, unknown
+from wmscore.results.scores import Score, declared_scores
+from wmscore.schema import Declaration
+
+
+class VerdictOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rank_by: str | None = Field(
+        default=None,
+        description="The score that picks the best checkpoint. Default: lpips, or else the first "
+        "score with a direction, or drift where there are no references.",
+    )
+    confidence: float = Field(
+        default=0.95, ge=0.5, le=0.999, description="The level of intervals and of verdicts."
+    )
+    seed: int = Field(default=0, ge=0, description="Seeds the resampling behind the verdicts.")
+
+
+def named_scores(name: str, scores: Sequence[Score]) -> list[Score]:
+    """The score of that name, or else those of the metric of that name, provided they have a direction."""
+    name = name.strip().lower()
+    named = [s for s in scores if s.name == name] or [s for s in scores if s.metric == name]
+    if not named:
+        raise unknown("score among those computed", name, (s.name for s in scores if s.better))
+    if not any(s.better for s in named):
+        choices = ", ".join(s.name for s in scores if s.better)
+        raise Refused(f"neither a higher nor a lower {name} is better; choose from {choices}")
+    return [s for s in named if s.better]
+
+
+def check_rank_by(options: VerdictOptions, declarations: Iterable[Declaration]) -> None:
+    """Refuses a ranking that the requested metrics cannot give."""
+    if options.rank_by is not None:
+        named_scores(options.rank_by, declared_scores(declarations))

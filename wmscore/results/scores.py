@@ -1,0 +1,65 @@
+"""Every figure that the tables can hold, as it follows from the metrics' declarations."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from wmscore.schema import Declaration
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    name: str
+    metric: str
+    kind: Literal["mean", "share", "frechet", "kernel", "rank"]
+    better: Literal["higher", "lower"] | None
+    description: str
+    unit: str = ""
+    uses_reference: bool = True
+
+    @property
+    def per_clip(self) -> bool:
+        return self.kind in ("mean", "share")
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes larger values better; 0 without a direction."""
+        return {"higher": 1, "lower": -1, None: 0}[self.better]
+
+
+def declared_scores(declarations: Iterable[Declaration]) -> list[Score]:
+    return [score for declaration in declarations for score in _scores_of(declaration)]
+
+
+def _scores_of(declaration: Declaration) -> Iterator[Score]:
+    metric = declaration.name
+    for column in declaration.columns:
+        share = column.summary == "share"
+        yield Score(
+            name=column.name,
+            metric=metric,
+            kind=column.summary,
+            # A late collapse is better than an early one, but fewer collapses are better than more.
+            better="lower" if share and column.better else column.better,
+            description=f"Share of clips that have one: {column.description}"
+            if share
+            else column.description,
+            unit="" if share else column.unit,
+            uses_reference=column.uses_reference,
+        )
+    for features in declaration.feature_sets:
+        text = f"Fréchet distance: {features.description}"
+        yield Score(name=features.frechet, metric=metric, kind="frechet", better="lower", description=text)
+        if features.kernel:
+            text = f"Kernel distance: {features.description}"
+            yield Score(name=features.kernel, metric=metric, kind="kernel", better="lower", description=text)
+        if features.rank:
+            text = f"Effective rank: {features.description}"
+            yield Score(
+                name=features.rank,
+                metric=metric,
+                kind="rank",
+                better=None,
+                description=text,
+                uses_reference=False,
+            )

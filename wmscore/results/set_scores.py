@@ -1,0 +1,93 @@
+"""Scores of whole sets of clips: Fréchet and kernel distances, and effective rank."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from wmscore import metrics
+from wmscore.metrics import kernel
+from wmscore.metrics.frechet import FrechetReference
+from wmscore.results.groups import OVERALL, Group, episode_numbers, groups
+from wmscore.schema import FeatureSet, Identity
+
+# Frames of a clip are much alike, and the kernel's cost grows with the square of their number.
+KERNEL_ROWS_PER_CLIP = 8
+
+
+class SetScore(NamedTuple):
+    """A value or the reason for none, and the influence of each of the `n` clips, where that is known."""
+
+    n: int
+    value: float | None = None
+    influence: np.ndarray | None = None
+    reason: str | None = None
+
+
+class SetScorer:
+    """Scores any checkpoint's features against the real clips', which it prepares only once."""
+
+    def __init__(self, features: FeatureSet, samples: Sequence[Identity], real: Sequence[np.ndarray]) -> None:
+        self._features, self._real = features, real
+        self._groups, self._episodes = groups(samples), episode_numbers(samples)
+        self._sizes = np.array([len(rows) for rows in real])
+        self._kernel_sizes = np.minimum(self._sizes, KERNEL_ROWS_PER_CLIP)
+        self._kernel_clips = np.repeat(np.arange(len(real)), self._kernel_sizes)
+        self._factors: dict[bytes, FrechetReference] = {}
+
+    def __call__(self, generated: Sequence[np.ndarray]) -> dict[str, dict[Group, SetScore]]:
+        scores = {self._features.frechet: dict(self._frechet(generated))}
+        if self._features.kernel:
+            scores[self._features.kernel] = dict(self._kernel(generated))
+        if self._features.rank:
+            rank = float(metrics.rankme(np.concatenate(generated, dtype=np.float64)))
+            scores[self._features.rank] = {OVERALL: SetScore(len(generated), rank)}
+        return scores
+
+    def _frechet(self, generated: Sequence[np.ndarray]) -> Iterator[tuple[Group, SetScore]]:
+        # One embodiment, or one robot, often has all the clips.
+        done: dict[bytes, SetScore] = {}
+        for group, members in self._groups.items():
+            if group[0] != "dataset":
+                key = members.tobytes()
+                if key not in done:
+                    done[key] = self._frechet_of(generated, members)
+                yield group, done[key]
+
+    def _frechet_of(self, generated: Sequence[np.ndarray], members: np.ndarray) -> SetScore:
+        if len(members) < 2:
+            return SetScore(len(members), reason="needs two clips or more")
+        key = members.tobytes()
+        if key not in self._factors:
+            self._factors[key] = FrechetReference(np.concatenate([self._real[i] for i in members]))
+        rows = np.concatenate([generated[i] for i in members])
+        value, influence = self._factors[key].distance_and_influence(rows)
+        sizes = self._sizes[members]
+        return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))
+
+    @cached_property
+    def _real_kernel(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = _evenly_spaced(self._real)
+        return rows, kernel.kernel_sums(rows, rows, self._kernel_clips)
+
+    def _kernel(self, generated: Sequence[np.ndarray]) -> Iterator[tuple[Group, SetScore]]:
+        real, real_sums = self._real_kernel
+        discrepancy = kernel.discrepancies(_evenly_spaced(generated), real, self._kernel_clips, real_sums)
+        for group, members in self._groups.items():
+            episodes = self._episodes[members]
+            if len(set(episodes)) < 2:
+                yield group, SetScore(len(members), reason="needs two episodes or more")
+                continue
+            within = discrepancy[np.ix_(members, members)]
+            value, influence = kernel.distance_and_influence(within, self._kernel_sizes[members], episodes)
+            yield group, SetScore(len(members), value, influence)
+
+
+def _evenly_spaced(clips: Sequence[np.ndarray]) -> np.ndarray:
+    """The middle row of each of a clip's equal parts."""
+    chosen = []
+    for rows in clips:
+        parts = min(len(rows), KERNEL_ROWS_PER_CLIP)
+        chosen.append(rows[(2 * np.arange(parts) + 1) * len(rows) // (2 * parts)])
+    return np.concatenate(chosen, dtype=np.float64)

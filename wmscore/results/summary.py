@@ -1,0 +1,120 @@
+"""summary.parquet: every score of every checkpoint in every group, with its interval."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from wmscore.results import statistics
+from wmscore.results.gather import Gathered
+from wmscore.results.groups import OVERALL, Group
+from wmscore.results.panels import Panel, measured, set_terms
+from wmscore.results.scores import Score
+
+SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("checkpoint", "level", "group", "metric"), pa.string()),
+        "value": pa.float64(),
+        "n": pa.int64(),
+        "ci_low": pa.float64(),
+        "ci_high": pa.float64(),
+        "episodes": pa.int64(),
+        "rank": pa.int64(),
+        **dict.fromkeys(("complete", "unstable", "canonical"), pa.bool_()),
+        "reason": pa.string(),
+    }
+)
+
+# With two episodes, the influences on a distance between sets cancel, and its interval would have no width.
+_FEWEST_EPISODES_FOR_A_SET = 3
+
+
+def summary_table(
+    gathered: Gathered, panels: Iterable[Panel], unranked: Collection[str], confidence: float
+) -> pa.Table:
+    rows = [
+        row
+        for panel in panels
+        for group in gathered.groups
+        if _is_reported(panel.score, group)
+        for row in _rows(gathered, panel, group, unranked, confidence)
+    ]
+    checkpoints = {name: i for i, name in enumerate(gathered.evidence.checkpoints)}
+    groups = {group: i for i, group in enumerate(gathered.groups)}
+    rows.sort(key=lambda row: (checkpoints[row["checkpoint"]], groups[row["level"], row["group"]]))
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def _is_reported(score: Score, group: Group) -> bool:
+    if score.kind == "rank":
+        return group == OVERALL
+    return score.kind != "frechet" or group[0] != "dataset"
+
+
+def _intervals(
+    score: Score, values: np.ndarray, estimate: statistics.Means, confidence: float
+) -> tuple[np.ndarray, np.ndarray]:
+    if score.kind == "share":
+        return statistics.share_intervals(estimate, confidence)
+    margin = statistics.margins(estimate, confidence)
+    if not score.per_clip:
+        margin[(estimate.episodes < _FEWEST_EPISODES_FOR_A_SET) | (score.kind == "rank")] = np.nan
+    return np.maximum(values - margin, 0 if score.kind == "frechet" else -np.inf), values + margin
+
+
+def _rows(
+    gathered: Gathered, panel: Panel, group: Group, unranked: Collection[str], confidence: float
+) -> Iterator[dict[str, Any]]:
+    score, members = panel.score, gathered.groups[group]
+    reductions = [gathered.reduction(name, score) for name in panel.checkpoints]
+    if score.per_clip:
+        estimate = statistics.means(panel.terms[:, members], gathered.episodes[members])
+        values = estimate.value
+    else:
+        pairs = (set_terms(reduction, score, gathered, group) for reduction in reductions)
+        values, terms = map(np.array, zip(*pairs, strict=True))
+        estimate = statistics.means(terms, gathered.episodes)
+    low, high = _intervals(score, values, estimate, confidence)
+    ranks = panel.ranks(unranked) if group == OVERALL else {}
+    one_dataset = len({gathered.samples[i].dataset for i in members}) == 1
+    ids = [gathered.ids[i] for i in members]
+
+    for i, (name, reduction) in enumerate(zip(panel.checkpoints, reductions, strict=True)):
+        n, episodes, reason = int(estimate.n[i]), int(estimate.episodes[i]), None
+        if np.isnan(values[i]):
+            behind = measured(reduction, score)
+            numbers = [gathered.episodes[j] for j in members if gathered.ids[j] in behind]
+            n, episodes = len(numbers), len(set(numbers))
+            reason = reduction.sets[score.name][group].reason if n else _why_none(gathered, name, score, ids)
+        yield {
+            "checkpoint": name,
+            "level": group[0],
+            "group": group[1],
+            "metric": score.name,
+            "value": _or_null(values[i]),
+            "n": n,
+            "ci_low": _or_null(low[i]),
+            "ci_high": _or_null(high[i]),
+            "episodes": episodes,
+            "rank": ranks.get(name),
+            "complete": not panel.gaps[i, members].any(),
+            "unstable": score.kind == "frechet" and group[0] == "robot" and one_dataset,
+            "canonical": gathered.evidence.run["metrics"][score.metric]["canonical"],
+            "reason": reason,
+        }
+
+
+def _why_none(gathered: Gathered, checkpoint: str, score: Score, ids: list[str]) -> str:
+    nulls = gathered.reduction(checkpoint, score).nulls.get(score.name, {})
+    if reasons := Counter(nulls[id].reason for id in ids if id in nulls):
+        return reasons.most_common(1)[0][0]
+    outcomes = (gathered.evidence.outcomes.get((checkpoint, id)) for id in ids)
+    if any(outcome and outcome.status == "ok" for outcome in outcomes):
+        return "does not apply to these samples"
+    return "no sample was scored"
+
+
+def _or_null(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
