@@ -36,8 +36,12 @@ def success_rate(success: Array, confidence: float = 0.95) -> Rate:
     check_positive("confidence", confidence)
     if confidence >= 1:
         raise Refused(f"confidence must lie between 0 and 1, such as 0.95, not {confidence}")
-    n, wins = len(flags), int(np.count_nonzero(flags))
+    share = int(np.count_nonzero(flags)) / len(flags)
+    return Rate(share, *wilson_interval(share, len(flags), confidence), len(flags))
+
+
+def wilson_interval(share: float, n: int, confidence: float) -> tuple[float, float]:
     z = -NormalDist().inv_cdf((1 - confidence) / 2)
-    middle = (wins + z * z / 2) / (n + z * z)
-    reach = z * math.sqrt(wins * (n - wins) / n + z * z / 4) / (n + z * z)
-    return Rate(wins / n, middle - reach if wins else 0.0, middle + reach if wins < n else 1.0, n)
+    middle = (n * share + z * z / 2) / (n + z * z)
+    reach = z * math.sqrt(n * share * (1 - share) + z * z / 4) / (n + z * z)
+    return middle - reach if share > 0 else 0.0, middle + reach if share < 1 else 1.0
