@@ -20,8 +20,9 @@ class Sample(Identity):
     prompt: str | File | None = None
     # WM4VLA's episode_meta.npz, with the robot's state.
     meta: File | None = None
-    # Paths under a checkpoint that the generation may have, beside those made from the id.
-    aliases: tuple[str, ...] = ()
+    camera: str | None = None
+    # Why no generation of it can be scored, such as a missing reference.
+    problem: str | None = None
 
 
 def files_in(value: object) -> tuple[File, ...]:

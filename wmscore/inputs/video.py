@@ -74,6 +74,10 @@ class Clip:
             self._heartbeat()
             yield frame
 
+    def companion(self, source: Source) -> "Clip":
+        """Another clip of this one's length and size, such as its mask."""
+        return Companion(source, self._protocol, self, self._heartbeat)
+
     def preload(self) -> None:
         """Decodes a short clip ahead of its use."""
         _ = self._kept

@@ -1,6 +1,6 @@
 """PSNR and SSIM on stacks of frames, (N, H, W, C) with any strides. Callers validate."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numba
@@ -8,20 +8,22 @@ import numpy as np
 
 PSNR_CAP_DB = 100.0
 
-SsimWindow = Literal["gaussian", "uniform"]
 
-
-class _Window(NamedTuple):
+class Window(NamedTuple):
     # A tuple's length is part of its type, so Numba unrolls the filter.
     taps: tuple[np.float32, ...]
-    variance_scale: float
+    variance_scale: float = 1.0
 
 
-_WINDOWS = {
-    # Wang et al. (2004): 11×11, σ 1.5, population moments.
-    "gaussian": _Window(tuple(cv2.getGaussianKernel(11, 1.5).ravel().astype(np.float32)), 1.0),
-    # scikit-image's default: 7×7, sample moments.
-    "uniform": _Window((np.float32(1 / 7),) * 7, 49 / 48),
+def gaussian_window(size: int, sigma: float) -> Window:
+    return Window(tuple(cv2.getGaussianKernel(size, sigma).ravel().astype(np.float32)))
+
+
+WINDOWS = {
+    # Wang et al. (2004), with population moments.
+    "gaussian": gaussian_window(11, 1.5),
+    # scikit-image's default, with sample moments.
+    "uniform": Window((np.float32(1 / 7),) * 7, 49 / 48),
 }
 
 
@@ -40,25 +42,25 @@ def squared_errors(x: np.ndarray, y: np.ndarray, regions: np.ndarray | None = No
         return np.array(sums) / (np.count_nonzero(regions, axis=(1, 2)) * x.shape[3])
 
 
-def window_size(window: SsimWindow) -> int:
-    return len(_WINDOWS[window].taps)
-
-
 def similarities(
     x: np.ndarray,
     y: np.ndarray,
     peak: float = 255.0,
-    window: SsimWindow = "gaussian",
+    window: Window = WINDOWS["gaussian"],
     regions: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's mean SSIM over the valid positions, and over those in `regions` (NaN where none are).
 
-    `x` and `y` are uint8 or float32, and at least `window_size` high and wide.
+    `x` and `y` are uint8 or float32, and no smaller than the window.
     """
-    taps, variance_scale = _WINDOWS[window]
+    taps, variance_scale = window
     count, height, width, channels = x.shape
     edge = len(taps) // 2
-    valid = np.zeros((0, 0, 0), np.uint8) if regions is None else regions[:, edge:-edge, edge:-edge]
+    valid = (
+        np.zeros((0, 0, 0), np.uint8)
+        if regions is None
+        else regions[:, edge : height - edge, edge : width - edge]
+    )
     totals = _ssim_totals(x, y, np.ascontiguousarray(valid), taps, peak, variance_scale) / channels
     inside = np.zeros(count) if regions is None else np.count_nonzero(valid, axis=(1, 2))
     with np.errstate(invalid="ignore"):

@@ -20,7 +20,7 @@ def cpu_has_bfloat16() -> bool:
 
 
 def dtype_of(network: Network, device: str, precision: str) -> str:
-    """The dtype is part of a record's key, so it is chosen once, before any work, and handed to the actors."""
+    """The dtype enters the records' keys, so it is chosen before any work and handed to the actors."""
     if device == "cuda":
         reduced = precision == "fast" or network.bfloat16_on_gpu
     else:

@@ -22,16 +22,23 @@ class Runtime:
             torch.backends.cuda.matmul.allow_tf32 = False
         return cls(torch.device(device), getattr(torch, dtype))
 
+    def to_device(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return (
+            tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+        )
+
     def upload(self, frames: np.ndarray) -> Tensor:
         """(N, H, W, 3) uint8 to (N, 3, H, W) float32 in [−1, 1] on the device, channels last."""
-        pixels = torch.from_numpy(frames)
-        if self.device.type == "cuda":
-            pixels = pixels.pin_memory().to(self.device, non_blocking=True)
-        return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+        return self.to_device(frames).permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
 
     def resized(self, frames: np.ndarray, size: tuple[int, int]) -> Tensor:
         """`upload`, then bilinear resizing without antialiasing."""
         return F.interpolate(self.upload(frames), size, mode="bilinear")
+
+    def activations(self, images: Tensor) -> Tensor:
+        """(N, 3, H, W) as the layers take it: (N, H, W, 3) in the network's dtype."""
+        return images.permute(0, 2, 3, 1).to(self.dtype)
 
     def place(self, tensor: Tensor) -> Tensor:
         """On the device, in the network's dtype, and channels last if it has channels."""

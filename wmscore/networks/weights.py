@@ -1,4 +1,4 @@
-"""Finding a network's weights, and telling whether they are the published ones. Loads torch only to try them."""
+"""Finding a network's weights, and telling whether they are the published ones. Seldom loads torch."""
 
 import hashlib
 import json

@@ -47,6 +47,8 @@ class Metric(Declaration):
     # The fields of Sample without which it does not apply, and the others that it reads.
     needs: tuple[str, ...] = ("video",)
     reads: tuple[str, ...] = ()
+    # Roughly what 49 frames of 480×640 cost on one core, for the estimate of `wmscore check`.
+    core_seconds: float = 0.0
 
 
 @dataclass(kw_only=True)
@@ -93,6 +95,16 @@ class Pair:
     def reference_arrays(self, name: str, compute: Callable[[Clip], Arrays]) -> Arrays:
         """Arrays of the reference that are computed once for all checkpoints and runs."""
         return self.once_per_sample(name, lambda: self.stored(lambda: compute(self.truth)))
+
+    def chunks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The reference's and the generation's frames, a few at a time."""
+        return zip(*(c.chunks(self.frames_per_chunk) for c in (self.truth, self.generation)), strict=True)
+
+    def too_small(self, name: str, side: int) -> Record | None:
+        """The null record of a score that needs larger frames than these."""
+        height, width = self.generation.size
+        reason = f"frames of {width}×{height} are under the {side} pixels a side that it needs"
+        return Record({name: Null(reason)}) if min(height, width) < side else None
 
     def per_frame(self, clip: Clip, function: Callable[[np.ndarray], T]) -> Iterator[T]:
         """Applies a function of frames chunk by chunk. A still clip gives one result, of one frame."""

@@ -1,0 +1,44 @@
+"""SSIM of each frame (Wang et al., 2004), averaged over RGB."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from wmscore.schema import Column, Record
+from wmscore.scorers import arm
+from wmscore.scorers.base import Metric, Options, Pair
+
+
+class SsimOptions(Options):
+    ssim_window: Literal["gaussian", "uniform"] = Field(
+        "gaussian", description="SSIM's window: 11×11 Gaussian with σ 1.5, or scikit-image's uniform 7×7."
+    )
+
+
+def score(pair: Pair) -> Record:
+    from wmscore.metrics.pixel_kernels import WINDOWS, similarities
+
+    window = WINDOWS[pair.options.ssim_window]
+    if refusal := pair.too_small("ssim", len(window.taps)):
+        return refusal
+    parts = [
+        similarities(real, generated, window=window, regions=region)
+        for (real, generated), region in zip(pair.chunks(), arm.regions(pair), strict=False)
+    ]
+    whole, within = np.concatenate(parts, axis=1)
+    return arm.record(pair, {"ssim": whole}, {"arm_ssim": within})
+
+
+METRIC = Metric(
+    name="ssim",
+    score=score,
+    variant="{ssim_window} window, valid region, mean over RGB",
+    columns=(
+        Column("ssim", "higher", "Structural similarity"),
+        Column("arm_ssim", "higher", "SSIM around the arm"),
+    ),
+    options=SsimOptions,
+    reads=("mask",),
+    core_seconds=0.2,
+)
