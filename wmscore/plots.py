@@ -42,11 +42,16 @@ def bars(
     thickness = 0.8 / len(series)
     handles = {}
     for place, (name, colour) in enumerate(zip(series, _colours(series, baseline), strict=True)):
-        for line, row in enumerate(groups.values()):
-            if (value := row.get(name)) is not None:
-                y = line - 0.4 + (place + 0.5) * thickness
-                handles[_text(name)] = axes.barh(y, float(value), 0.9 * thickness, color=colour)
-                _mark(axes, value, y)
+        by_height = {
+            line - 0.4 + (place + 0.5) * thickness: value
+            for line, row in enumerate(groups.values())
+            if (value := row.get(name)) is not None
+        }
+        if by_height:
+            lengths = [float(value) for value in by_height.values()]
+            handles[_text(name)] = axes.barh(list(by_height), lengths, 0.9 * thickness, color=colour)
+        for y, value in by_height.items():
+            _mark(axes, value, y)
     axes.set_yticks(range(len(groups)), map(_text, groups))
     axes.set_ylim(len(groups) - 0.5, -0.5)
     axes.set_xlabel(_text(xlabel))

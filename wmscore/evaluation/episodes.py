@@ -78,12 +78,15 @@ def _steps(name: str, episodes: Array, axes: str, bounds: np.ndarray) -> np.ndar
 
 
 def _smoothness(actions: Array, lengths: np.ndarray) -> np.ndarray:
-    if len(actions) != len(lengths) or not set(lengths - [len(taken) for taken in actions]) <= {0, 1}:
+    ragged = isinstance(actions, (list, tuple))
+    taken = (
+        np.array([len(a) for a in actions]) if ragged else np.full(len(actions), np.shape(actions)[1:2] or 0)
+    )
+    if len(taken) != len(lengths) or not set(lengths - taken) <= {0, 1}:
         raise Refused("actions must have as many episodes as reached, each with as many steps or one fewer")
-    changing = [i for i, taken in enumerate(actions) if len(taken) > 1]
-    if len(changing) == len(actions):
+    if taken.min() > 1:
         return _values(control.smoothness, actions)
-    values = np.full(len(actions), np.nan)
-    if changing:
+    values, changing = np.full(len(taken), np.nan), np.flatnonzero(taken > 1)
+    if len(changing):
         values[changing] = _values(control.smoothness, [actions[i] for i in changing])
     return values

@@ -174,27 +174,27 @@ def _run(
     # Everything is copied, because environments and policies update their arrays in place.
     observation = env.reset(_copied(start))
     states, frames = [_copied(env.state)], [_pixels(record(env))] if record else []
-    actions, seconds = [], 0.0
+    actions, seconds, count = [], 0.0, len(start)
     for _ in range(steps):
         began = _settled_time()
         action = policy(observation)
         seconds += _settled_time() - began
         actions.append(_copied(action))
-        if np.shape(action)[:1] != (len(start),):
-            raise Refused(f"an action must have shape ({len(start)}, ...), not {tuple(np.shape(action))}")
+        if actions[-1].shape[:1] != (count,):
+            raise Refused(f"an action must have shape ({count}, ...), not {tuple(actions[-1].shape)}")
         observation = env.step(action)
         states.append(_copied(env.state))
         if record:
             frames.append(_pixels(record(env)))
     paths = _over_time(states)
     reached = env.success(paths, goal)
-    if tuple(reached.shape) != (wanted := (len(start), steps + 1)):
+    if tuple(reached.shape) != (wanted := (count, steps + 1)):
         raise Refused(f"env.success must give shape {wanted}, not {tuple(reached.shape)}")
     located = hasattr(env, "object_position")
     return Episodes(
         reached=reached,
         distances=env.distance(paths, goal),
-        actions=_over_time(actions).reshape(len(start), steps, -1),
+        actions=_over_time(actions).reshape(count, steps, -1),
         positions=env.object_position(paths) if located else None,
         goal=env.object_position(goal) if located else None,
         coverage=env.coverage(paths, goal) if hasattr(env, "coverage") else None,

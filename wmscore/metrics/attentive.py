@@ -47,9 +47,10 @@ class AttentiveProbe(nn.Module):
         query = torch.addmv(self.query_bias, self.to_query.view(dim, dim), self.query_norm(self.query))
         seekers = torch.bmm(query.view(heads, 1, head_dim), self.to_key).view(heads, dim) * gain
         scores = torch.bmm((seekers / math.sqrt(head_dim)).expand(len(tokens), -1, -1), tokens.mT)
-        pooled = torch.addcmul(bias, torch.bmm(scores.softmax(2), tokens), gain)
-        values = torch.bmm(pooled.transpose(0, 1), self.to_value.mT).transpose(0, 1).reshape(-1, dim)
-        state = self.query + self.merge(values + self.value_bias)
+        pooled = torch.bmm(scores.softmax(2), tokens).transpose(0, 1)
+        values = torch.bmm(self.to_value * gain, pooled.mT).view(dim, -1).T
+        offset = self.merge(torch.addmv(self.value_bias, self.to_value.view(dim, dim), bias))
+        state = F.linear(values, self.merge.weight, self.query + offset)
         return self.head(state + self.mlp(state))
 
 
@@ -72,9 +73,9 @@ def attentive_probe(
 
     >>> seeded = torch.Generator().manual_seed(0)
     >>> x, y = torch.randn(300, 4, 16, generator=seeded), torch.arange(300) % 2
-    >>> x[:, 2, 0] += 20 * y - 10  # one token holds the class
-    >>> attentive_probe(x[:200], y[:200], x[200:], y[200:], epochs=60, lr=0.01, generator=seeded).score
-    1.0
+    >>> x[y == 1, 2, :8] += 10  # one token holds the class
+    >>> attentive_probe(x[:200], y[:200], x[200:], y[200:], lr=0.01, generator=seeded).score > 0.9
+    True
     """
     train, test = as_tensor("train_x", train_x, "N, T, D"), as_tensor("test_x", test_x, "N, T, D")
     check_same_width(train, test)

@@ -32,7 +32,7 @@ def chamfer_distance(x: Array, y: Array) -> Array:
     if dimensions <= TREE_DIMENSIONS and n * m > TREE_POINTS * (n + m):
         distances = np.array(list(map(_by_trees, xs, ys)), dtype)
     elif dimensions <= 3:
-        distances = _by_all_pairs(xs, ys)
+        distances = _by_all_pairs(xs, ys, np.empty((2, m), f"i{xs.itemsize}"))
     else:
         distances = np.array(list(map(_by_products, xs, ys)), dtype)
     return like(x, distances)
@@ -47,29 +47,35 @@ def _by_trees(x: np.ndarray, y: np.ndarray) -> float:
     return mean_square(x_tree, y_tree) + mean_square(y_tree, x_tree)
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"nnan", "nsz", "reassoc", "contract"})
-def _by_all_pairs(xs: np.ndarray, ys: np.ndarray) -> np.ndarray:
-    """Up to three dimensions. Each distance serves both directions, and none is stored."""
+@numba.njit(cache=True, nogil=True, fastmath={"contract"})
+def _by_all_pairs(xs: np.ndarray, ys: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Up to three dimensions. Each distance serves both directions, and only one row of them is kept.
+
+    `bits` (2, M) is room for integers as wide as the floats. Squares order as their bit patterns do, and the
+    minima of integers vectorise where those of floats do not.
+    """
     (batch, n, dimensions), m = xs.shape, ys.shape[1]
-    distances = np.empty(batch, xs.dtype)
-    point, y, y_nearest = np.zeros(3, xs.dtype), np.zeros((3, m), xs.dtype), np.empty(m, xs.dtype)
-    far = xs.dtype.type(np.inf)
+    distances, point, y = np.empty(batch, xs.dtype), np.zeros(3, xs.dtype), np.zeros((3, m), xs.dtype)
+    square_bits, y_nearest_bits = bits[0], bits[1]
+    squares, y_nearest = square_bits.view(xs.dtype), y_nearest_bits.view(xs.dtype)
     for item in range(batch):
         for j in range(m):
-            y_nearest[j] = far
+            y_nearest[j] = np.inf
             for axis in range(dimensions):
                 y[axis, j] = ys[item, j, axis]
         x_total = y_total = 0.0
         for i in range(n):
             for axis in range(dimensions):
                 point[axis] = xs[item, i, axis]
-            a, b, c, nearest = point[0], point[1], point[2], far
+            a, b, c = point[0], point[1], point[2]
             for j in range(m):
-                da, db, dc = a - y[0, j], b - y[1, j], c - y[2, j]
-                square = da * da + db * db + dc * dc
-                nearest = square if square < nearest else nearest
-                y_nearest[j] = square if square < y_nearest[j] else y_nearest[j]
-            x_total += nearest
+                squares[j] = (a - y[0, j]) ** 2 + (b - y[1, j]) ** 2 + (c - y[2, j]) ** 2
+            least = square_bits[0]
+            for j in range(m):
+                least = min(least, square_bits[j])
+                y_nearest_bits[j] = min(y_nearest_bits[j], square_bits[j])
+            square_bits[0] = least
+            x_total += squares[0]
         for j in range(m):
             y_total += y_nearest[j]
         distances[item] = x_total / n + y_total / m

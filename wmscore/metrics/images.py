@@ -3,7 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
+import cv2
 import numpy as np
 
 from wmscore.errors import Refused
@@ -18,6 +18,7 @@ from wmscore.metrics.arguments import (
     like,
     refuse_non_finite,
 )
+from wmscore.metrics.prediction import mean_errors
 
 # A last axis of this length, after a long one, holds channels and not columns.
 COLOUR_CHANNELS = (1, 3, 4)
@@ -36,9 +37,12 @@ def psnr(pred: Array, target: Array, data_range: float | None = None) -> Array:
     array([24.05, 24.05], dtype=float32)
     """
     x, y, peak = _images(pred, target, data_range)
-    rows = (images.reshape(-1, math.prod(x.shape[-3:])) for images in (x, y))
-    errors = pixel_kernels.squared_errors(*rows)
-    if not np.isfinite(errors).all():
+    shape = (1, -1, math.prod(x.shape[-3:]))
+    if x.dtype == np.uint8:
+        errors = pixel_kernels.squared_errors(x.reshape(shape[1:]), y.reshape(shape[1:]))
+    else:
+        errors = mean_errors(x.reshape(shape), y.reshape(shape), True)
+    if not errors.max() < math.inf:
         refuse_non_finite(pred=pred, target=target)
     return like(pred, pixel_kernels.psnr_of_error(errors, peak).astype(float_type(x)).reshape(x.shape[:-3]))
 
@@ -61,14 +65,16 @@ def ssim(
     if window % 2 == 0:
         raise Refused(f"window must be odd, not {window}")
     if min(x.shape[-2:]) < window:
-        raise Refused(f"pred must have shape (..., C, H, W) with H and W of {window} or more, not {x.shape}")
+        raise Refused(f"window is {window}, more than the height or width of pred, (..., C, H, W) {x.shape}")
     dtype = np.uint8 if x.dtype == np.uint8 else np.float32
     planes = [np.ascontiguousarray(images, dtype).reshape(-1, *x.shape[-2:], 1) for images in (x, y)]
 
     def of_planes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return pixel_kernels.similarities(first, second, peak, "gaussian")[0]
+        return pixel_kernels.similarities(first, second, peak, pixel_kernels.gaussian_window(window, sigma))[
+            0
+        ]
 
-    threads = min(numba.config.NUMBA_NUM_THREADS, x.size // PIXELS_PER_THREAD, len(planes[0]))
+    threads = min(cv2.getNumThreads(), x.size // PIXELS_PER_THREAD, len(planes[0]))
     if threads > 1:
         with ThreadPoolExecutor(threads) as pool:
             values = np.concatenate(list(pool.map(of_planes, *(np.array_split(p, threads) for p in planes))))

@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,9 +12,9 @@ from wmscore.metrics.probes import Classes, Probe, check_same_width
 from wmscore.metrics.tensors import as_tensor, without_autocast
 
 # Rows of each split that are compared at once. They bound the memory, whatever the splits' sizes.
-TRAIN_BLOCK = 16384
-TEST_BLOCK = 256
-BLOCK_VOTES = 1 << 22
+TRAIN_BLOCK = 4096
+TEST_BLOCK = 1024
+SCAN_WIDTH = 64
 
 
 def knn_accuracy(
@@ -39,17 +40,18 @@ def knn_accuracy(
     check_positive("temperature", temperature)
     classes = Classes(train_y, len(train), test_y, len(test))
     with without_autocast(train.device):
-        cosines, rows = _nearest(train, test, k, center)
-    # Counting from the nearest neighbour changes no vote's share, and cannot overflow.
-    weights = np.exp((cosines - cosines.max(1, keepdims=True)).astype(np.float64) / temperature)
-    return classes.scored(_winners(classes.train_indices[rows], weights, len(classes.labels)), test_x)
+        cosines, rows = _nearest(train, test, min(k, len(train)), center)
+    winners = _winners(cosines, classes.train_indices[rows], len(classes.labels), float(temperature))
+    return classes.scored(winners, test_x)
 
 
 def _nearest(train: Tensor, test: Tensor, k: int, center: bool) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and training rows (test rows, k) of the nearest neighbours, in no order."""
-    blocks = train.split(TRAIN_BLOCK)
+    starts = range(0, len(train), TRAIN_BLOCK)
     dtype = torch.promote_types(train.dtype, torch.float32)
-    mean = sum(block.sum(0, dtype=dtype) for block in blocks) / len(train) if center else None
+    mean = (
+        sum(train[i : i + TRAIN_BLOCK].sum(0, dtype=dtype) for i in starts) / len(train) if center else None
+    )
 
     def directions(features: Tensor) -> Tensor:
         features = features.to(train.device, dtype)
@@ -59,45 +61,54 @@ def _nearest(train: Tensor, test: Tensor, k: int, center: bool) -> tuple[np.ndar
             refuse_non_finite(train_x=train, test_x=test)
         return (features / norms.clamp_min_(1e-30)).float()
 
-    queries = [directions(block) for block in test.split(TEST_BLOCK)]
-    best: dict[int, tuple[Tensor, Tensor]] = {}
-    scratch = queries[0].new_empty(len(queries[0]) * len(blocks[0]))
-    for number, block in enumerate(blocks):
-        keys = directions(block).T
-        for i, query in enumerate(queries):
-            products = scratch[: len(query) * len(block)].view(len(query), -1)
-            cosines, rows = _largest(torch.mm(query, keys, out=products), k)
-            if number:
-                cosines, kept = _largest(torch.cat([best[i][0], cosines], 1), k)
-                rows = torch.cat([best[i][1], rows + number * TRAIN_BLOCK], 1).gather(1, kept)
-            best[i] = cosines, rows
-    cosines, rows = map(torch.cat, zip(*best.values(), strict=True))
-    return cosines.numpy(force=True), rows.numpy(force=True)
+    queries = {i: directions(test[i : i + TEST_BLOCK]) for i in range(0, len(test), TEST_BLOCK)}
+    cosines, rows = np.full((len(test), k), -np.inf, np.float32), np.zeros((len(test), k), np.int64)
+    for start in starts:
+        keys = directions(train[start : start + TRAIN_BLOCK]).T
+        for i, query in queries.items():
+            products, columns = query @ keys, None
+            # On a GPU only the best cross over. On a CPU the first block's best give the scan a high bar.
+            if start == 0 or not products.is_cpu:
+                products, best = products.topk(min(k, products.shape[1]), sorted=False)
+                columns = best.numpy(force=True)
+            _keep_largest(products.numpy(force=True), columns, start, cosines[i:], rows[i:])
+    return cosines, rows
 
 
-def _largest(values: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`topk` along rows. The k largest lie in the k groups with the largest maxima, and maxima are cheap."""
-    count, width = values.shape
-    size = math.isqrt(width // k)
-    if size < 4:
-        return values.topk(min(k, width), sorted=False)
-    groups = width // size
-    maxima = values[:, : size * groups].view(count, size, groups).amax(1)
-    members = torch.arange(0, size * groups, groups, device=values.device)
-    columns = (maxima.topk(k, sorted=False).indices[:, None] + members[:, None]).view(count, -1)
-    left_over = torch.arange(size * groups, width, device=values.device).expand(count, -1)
-    columns = torch.cat([columns, left_over], 1)
-    largest, kept = values.gather(1, columns).topk(k, sorted=False)
-    return largest, columns.gather(1, kept)
+@numba.njit(cache=True, nogil=True)
+def _keep_largest(
+    products: np.ndarray, columns: np.ndarray | None, start: int, cosines: np.ndarray, rows: np.ndarray
+) -> None:
+    """Lets each product replace the smallest kept cosine. Few can, so runs of them are ruled out at once."""
+    for query in range(len(products)):
+        kept = cosines[query]
+        smallest = kept.argmin()
+        for first in range(0, products.shape[1], SCAN_WIDTH):
+            run, bar, any_above = products[query, first : first + SCAN_WIDTH], kept[smallest], False
+            for j in range(len(run)):
+                any_above |= run[j] > bar
+            for j in range(len(run) if any_above else 0):
+                if run[j] > kept[smallest]:
+                    kept[smallest] = run[j]
+                    rows[query, smallest] = start + (
+                        first + j if columns is None else columns[query, first + j]
+                    )
+                    # Places fill in order, so while one is empty it is the next.
+                    empty_next = smallest + 1 < len(kept) and kept[smallest + 1] == -np.inf
+                    smallest = smallest + 1 if empty_next else kept.argmin()
 
 
-def _winners(voters: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
-    winners = np.empty(len(voters), np.intp)
-    step = max(1, BLOCK_VOTES // classes)
-    for start in range(0, len(voters), step):
-        rows = slice(start, start + step)
-        count = len(voters[rows])
-        ballots = voters[rows] + classes * np.arange(count)[:, None]
-        votes = np.bincount(ballots.ravel(), weights[rows].ravel(), count * classes)
-        winners[rows] = votes.reshape(count, classes).argmax(1)
+@numba.njit(cache=True)
+def _winners(cosines: np.ndarray, voters: np.ndarray, classes: int, temperature: float) -> np.ndarray:
+    winners, votes = np.empty(len(voters), np.int64), np.zeros(classes)
+    for query in range(len(voters)):
+        # Counting from the nearest neighbour changes no vote's share, and cannot overflow.
+        nearest, winner = cosines[query].max(), voters[query, 0]
+        for j, voter in enumerate(voters[query]):
+            votes[voter] += math.exp((cosines[query, j] - nearest) / temperature)
+            if (votes[voter], -voter) > (votes[winner], -winner):
+                winner = voter
+        winners[query] = winner
+        for voter in voters[query]:
+            votes[voter] = 0
     return winners

@@ -1,5 +1,7 @@
 """The error of predicted latents, step by step."""
 
+import math
+
 import numba
 import numpy as np
 
@@ -25,18 +27,19 @@ def rollout_error(pred: Array, target: Array, p: float = 1) -> Array:
     shape = (*predicted.shape[:2], -1)
     predicted, real = predicted.reshape(shape), real.reshape(shape)
     if p in (1, 2):
-        errors = _mean_errors(predicted, real, p == 2)
+        errors = mean_errors(predicted, real, p == 2)
     else:
         with np.errstate(invalid="ignore", over="ignore"):
             powers = np.abs(predicted - real)
             errors = np.power(powers, p, out=powers).mean((0, 2), dtype=np.float64).astype(powers.dtype)
-    if not np.isfinite(errors).all():
+    if not errors.max() < math.inf:
         refuse_non_finite(pred=pred, target=target)
     return like(pred, errors)
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _mean_errors(pred: np.ndarray, target: np.ndarray, squared: bool) -> np.ndarray:
+def mean_errors(pred: np.ndarray, target: np.ndarray, squared: bool) -> np.ndarray:
+    """The mean absolute or squared error (T,) of floats (B, T, D), summed in float64."""
     batch, steps, width = pred.shape
     totals = np.zeros(steps)
     for item in range(batch):

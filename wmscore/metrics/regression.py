@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 from scipy.linalg import blas, lapack
 
@@ -26,19 +27,34 @@ def r2_score(pred: Array, target: Array) -> float:
 
 
 def explained_share(pred: np.ndarray, target: np.ndarray, target_name: str) -> float:
-    # Columns become rows, along which sums are fast.
-    truth = np.array(target.reshape(len(target), -1).T, np.float64, order="C")
-    with np.errstate(invalid="ignore"):
-        errors = truth - pred.reshape(len(pred), -1).T
-    residual = np.vecdot(errors, errors)
-    if not math.isfinite(residual.sum()):
+    columns = (np.ascontiguousarray(a, float_type(a)).reshape(len(a), -1) for a in (pred, target))
+    unexplained, varying = _unexplained_shares(*columns)
+    if not math.isfinite(unexplained):
         refuse_non_finite(**{target_name: target}, pred=pred)
-    truth -= truth[:, :1].copy()  # makes a constant column exactly zero
-    total = np.vecdot(truth, truth) - truth.sum(1) ** 2 / len(target)
-    shares = residual[total > 0] / total[total > 0]
-    if not len(shares):
+    if not varying:
         raise Refused(f"{target_name} is constant, so R² is undefined")
-    return float(1 - shares.sum() / len(shares))
+    return 1 - unexplained / varying
+
+
+@numba.njit(cache=True)
+def _unexplained_shares(pred: np.ndarray, target: np.ndarray) -> tuple[float, int]:
+    """The sum of residual over total squares of the columns that vary, and their number."""
+    rows, columns = target.shape
+    residuals, sums, squares = np.zeros(columns), np.zeros(columns), np.zeros(columns)
+    for row in range(rows):
+        for column in range(columns):
+            value = np.float64(target[row, column])
+            residuals[column] += (value - pred[row, column]) ** 2
+            # Measured from the first row, so that a constant column is exactly zero.
+            value -= target[0, column]
+            sums[column] += value
+            squares[column] += value * value
+    unexplained, varying = 0.0, 0
+    for column in range(columns):
+        total = squares[column] - sums[column] ** 2 / rows
+        varying += total > 0
+        unexplained += residuals[column] / total if total > 0 else 0 * residuals[column]  # keeps a NaN
+    return unexplained, varying
 
 
 def standardised(

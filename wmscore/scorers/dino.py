@@ -1,0 +1,80 @@
+"""Measures in the feature space of a frozen DINO encoder."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from wmscore.networks.catalogue import Network, hub_model
+from wmscore.schema import Column, FeatureSet, Null, Record
+from wmscore.scorers.base import Arrays, Metric, Options, Pair
+from wmscore.scorers.robot_state import state_scores
+
+if TYPE_CHECKING:
+    from wmscore.inputs.video import Clip
+
+NAME = "dino"
+DEFAULT_MODEL = "facebook/dinov2-small"
+# Its revision on the hub, and the SHA-256 of its weights.
+DEFAULT_PINS = (
+    "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+)
+
+
+class DinoOptions(Options):
+    dino_model: str = Field(
+        DEFAULT_MODEL, description="The encoder of the dino metric: a name on the hub, or a model's folder."
+    )
+
+
+def network(model: str = DEFAULT_MODEL) -> Network:
+    return hub_model(
+        NAME, "wmscore.networks.dino:Dino", model, *(DEFAULT_PINS if model == DEFAULT_MODEL else ())
+    )
+
+
+def score(pair: Pair) -> Record:
+    def encode(clip: Clip) -> Arrays:
+        parts = zip(*pair.per_frame(clip, pair.networks[NAME].encode), strict=True)
+        classes, cells = (np.concatenate(part).repeat(clip.length if clip.still else 1, 0) for part in parts)
+        return {"classes": classes, "cells": cells}
+
+    real = pair.reference_arrays(NAME, encode)
+    generated = real if pair.generation is pair.reference else encode(pair.generation)
+    a, b = (side["classes"].astype(np.float64) for side in (real, generated))
+    record = pair.over_frames(
+        {
+            "dino_similarity": np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b)),
+            "rollout_error": np.abs(generated["cells"] - real["cells"]).mean(1, dtype=np.float64),
+        },
+        unmeasured="the encoder's features are not finite",
+    )
+    if isinstance(null := record.scores["dino_similarity"], Null):
+        return Record({**record.scores, NAME: null})
+    meta = pair.sample.meta
+    states = state_scores(meta, real["cells"], generated["cells"], pair.context) if meta else {}
+    return Record({**record.scores, **states}, record.frames, {NAME: generated["classes"][pair.context :]})
+
+
+METRIC = Metric(
+    name=NAME,
+    score=score,
+    variant="{dino_model} on whole frames of 12×16 patches; class token, and patch tokens pooled to 3×4",
+    columns=(
+        Column("dino_similarity", "higher", "Cosine between generated and real frames' DINO class tokens"),
+        Column("rollout_error", "lower", "Mean absolute difference of their pooled patch tokens"),
+        Column(
+            "state_r2", "higher", "R² of the end effector's position, read from held-out generated frames"
+        ),
+        Column("state_r2_real", None, "The same probe's R² on the real frames"),
+        Column("gripper_r2", "higher", "R² of the gripper's openness, read from held-out generated frames"),
+    ),
+    feature_sets=(FeatureSet(NAME, "DINO class tokens of frames", frechet="fd_dino", rank="rankme"),),
+    options=DinoOptions,
+    networks=lambda options: (network(options.dino_model),),
+    reads=("meta",),
+    core_seconds=6.5,
+)
