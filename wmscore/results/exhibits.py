@@ -9,13 +9,15 @@ import numpy as np
 from wmscore.results.gather import Gathered
 from wmscore.results.panels import Panel
 from wmscore.results.reduce import CAMERA_PATHS
-from wmscore.results.runs import predecessors
+from wmscore.results.runs import predecessors, spread_over
 from wmscore.results.verdict import ranking_panel
 from wmscore.results.words import number_format
 from wmscore.schema import REFERENCE
 
-_STRIPS = 3
-_PATH_SAMPLES, _PATH_CHECKPOINTS, _PATH_POINTS = 8, 6, 200
+_WORST_CLIPS = 4
+_REGRESSIONS = 3
+_PATH_SAMPLES = 6
+_PATH_POINTS = 200
 
 
 def exhibits(
@@ -50,7 +52,7 @@ def _exhibit(gathered: Gathered, panel: Panel, position: int, checkpoints: Seque
 
 def _worst_clips(gathered: Gathered, panel: Panel, checkpoint: str) -> list[dict[str, Any]]:
     merit = panel.score.sign * panel.terms[panel.checkpoints.index(checkpoint)]
-    worst = np.argsort(merit, kind="stable")[:_STRIPS]
+    worst = np.argsort(merit, kind="stable")[:_WORST_CLIPS]
     return [_exhibit(gathered, panel, i, [checkpoint]) for i in worst if not np.isnan(merit[i])]
 
 
@@ -64,22 +66,17 @@ def _regressions(gathered: Gathered, panel: Panel) -> list[dict[str, Any]]:
         panel.terms[[panel.checkpoints.index(name) for name in side]] for side in zip(*pairs, strict=True)
     )
     losses = np.nan_to_num(panel.score.sign * (old - new))
-    largest = np.argsort(-losses.max(axis=0), kind="stable")[:_STRIPS]
+    largest = np.argsort(-losses.max(axis=0), kind="stable")[:_REGRESSIONS]
     return [
         _exhibit(gathered, panel, i, pairs[losses[:, i].argmax()]) for i in largest if losses[:, i].max() > 0
     ]
-
-
-def spread_over(order: Sequence[str], count: int) -> list[str]:
-    """The first, the last, and others evenly between."""
-    return [order[i] for i in np.unique(np.linspace(0, len(order) - 1, count).round().astype(int))]
 
 
 def _paths(gathered: Gathered, order: Sequence[str]) -> list[dict[str, Any]]:
     """The longest commanded paths, seen in the plane in which each spreads most."""
     commanded_name, recovered_name = CAMERA_PATHS
     found = {name: r.paths for (name, _), r in gathered.reductions.items() if recovered_name in r.paths}
-    shown = [name for name in (*spread_over(order, _PATH_CHECKPOINTS), REFERENCE) if name in found]
+    shown = [name for name in (*spread_over(order), REFERENCE) if name in found]
     commands: dict[str, np.ndarray] = {}
     for name in shown:
         commands = {**found[name][commanded_name], **commands}

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wmscore.errors import Refused
+from wmscore.results.escaping import to_csv
 from wmscore.results.model import Results
-from wmscore.results.spreadsheet import to_csv
+from wmscore.results.report import write_report
 
 FORMAT = 1
 
@@ -31,6 +32,7 @@ def write(results: Results, put: Callable[[str, bytes], None]) -> None:
     put_listed("exhibits.json", json.dumps(results.exhibits, allow_nan=False).encode())
     rows = (row.values() for row in results.summary.to_pylist())
     put("summary.csv", to_csv(results.summary.column_names, rows).encode())
+    write_report(results, put)
     run = {"format": FORMAT, **results.run, "files": hashes}
     put("run.json", json.dumps(run, indent=2, ensure_ascii=False, allow_nan=False).encode() + b"\n")
 

@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 
 from wmscore.results.model import Results, where
@@ -18,15 +19,19 @@ _MAIN_SCORES_PER_METRIC = 3
 
 @dataclass(frozen=True)
 class Cell:
-    # Its row of the summary; empty where the score does not apply.
-    figure: Mapping[str, Any]
     text: str = ""
     # Such as "±0.012", or "[0%, 14%]" where the interval is lopsided.
     interval: str = ""
-    # The best of its column, or tied with it.
-    leading: bool = False
     # Such as "n=21", where that is not the row's.
     count: str = ""
+    # The best of its column, or tied with it.
+    leading: bool = False
+    # Its row of the summary; empty for plain text, and where a score does not apply.
+    figure: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def details(self) -> str:
+        return " ".join(filter(None, (self.interval, self.count)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,7 @@ class Leaderboard:
     scores: Sequence[Score]
     rows: Sequence[Row]
     not_canonical: frozenset[str]
+    rank_by: str | None
     confidence: float
 
     def heading(self, score: Score) -> str:
@@ -59,14 +65,17 @@ class Leaderboard:
             main.update([score for score in scores if score.better][:_MAIN_SCORES_PER_METRIC])
             # Motion and the like stand beside the smoothness scores, which a frozen video wins.
             main.update([score for score in scores if not score.better][:1])
+        main.update(score for score in self.scores if score.name == self.rank_by)
         return [score for score in self.scores if score in main]
 
-    @property
-    def legend(self) -> str:
-        return (
-            f"{100 * self.confidence:g}% intervals over episodes. Bold: the best and those tied with it."
-            + " † Not the canonical weights." * bool(self.not_canonical)
-        )
+    def legend(self, intervals: bool = True, mark: str = "Bold") -> str:
+        level = f"{100 * self.confidence:g}%"
+        sentences = {
+            f"Intervals: {level}, over episodes.": intervals,
+            f"{mark}: the best, and those tied with it at {level} confidence.": True,
+            "†: not the canonical weights.": self.not_canonical,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def leaderboard(results: Results) -> Leaderboard:
@@ -84,35 +93,51 @@ def leaderboard(results: Results) -> Leaderboard:
             rank=figures[verdict["rank_by"]].get(name, {}).get("rank"),
             n=counts[name],
             flags=verdict["flags"].get(name, []),
-            cells={score: column.get(name, Cell({})) for score, column in columns.items()},
+            cells={score: column.get(name, Cell()) for score, column in columns.items()},
         )
         for name in names
     ]
     marked = frozenset(
         name for name, column in figures.items() for f in column.values() if not f["canonical"]
     )
-    return Leaderboard(scores, rows, marked, verdict["confidence"])
+    return Leaderboard(scores, rows, marked, verdict["rank_by"], verdict["confidence"])
 
 
 def _column(
     results: Results, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
 ) -> dict[str, Cell]:
     ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
-    leading = {name for name, rank in ranks.items() if rank == 1}
-    best = min(ranks, key=ranks.__getitem__, default=None)
+    order = sorted(ranks, key=ranks.__getitem__)
+    best = next(iter(order), None)
     ties = where(results.comparisons, b=best, metric=score.name, verdict="tied")["a"].to_pylist()
-    leading |= ranks.keys() & ties
+    # An erratic checkpoint can be tied from far behind. Bold stops at the first that is not tied.
+    leading = set(takewhile(lambda name: ranks[name] == 1 or name in ties, order))
     show = number_format(score, (figure["value"] for figure in figures.values()))
-    cells = {}
-    for name, figure in figures.items():
-        value, low, high = figure["value"], figure["ci_low"], figure["ci_high"]
-        if value is None:
-            cells[name] = Cell(figure, NO_VALUE)
-            continue
-        interval = ""
-        if low is not None:
-            even = show(value - low) == show(high - value) or math.isclose(value - low, high - value)
-            interval = f"±{show(high - value)}" if even else f"[{show(low)}, {show(high)}]"
-        count = f"n={figure['n']}" if figure["n"] != counts[name] else ""
-        cells[name] = Cell(figure, show(value), interval, name in leading, count)
-    return cells
+    return {
+        name: figure_cell(figure, show, leading=name in leading, usual_n=counts[name])
+        for name, figure in figures.items()
+    }
+
+
+def figure_cell(
+    figure: Mapping[str, Any],
+    show: Callable[[float], str],
+    *,
+    leading: bool = False,
+    usual_n: int | None = None,
+) -> Cell:
+    value, low, high = figure["value"], figure["ci_low"], figure["ci_high"]
+    if value is None:
+        return Cell(NO_VALUE, figure=figure)
+    interval = ""
+    if low is not None:
+        even = math.isclose(value - low, high - value, rel_tol=1e-3, abs_tol=1e-12)
+        interval = f"±{show(high - value)}" if even else f"[{show(low)}, {show(high)}]"
+    count = f"n={figure['n']}" if usual_n not in (None, figure["n"]) else ""
+    return Cell(show(value), interval, count, leading, figure)
+
+
+def difference_cell(comparison: Mapping[str, Any], show: Callable[[float], str]) -> Cell:
+    """The cell for a row of the comparisons."""
+    cell = figure_cell({**comparison, "value": comparison["difference"]}, show)
+    return replace(cell, text="+" + cell.text) if (comparison["difference"] or 0) > 0 else cell

@@ -65,7 +65,7 @@ def set_terms(
         return np.nan, terms
     members = measured(reduction, score)
     positions = [i for i in gathered.groups[group] if gathered.ids[i] in members]
-    terms[positions] = found.value + (0 if found.influence is None else found.n * found.influence)
+    terms[positions] = found.terms
     return found.value, terms
 
 

@@ -31,3 +31,8 @@ def steps(checkpoints: Sequence[str]) -> dict[str, int] | None:
         found[name] = int(numbers[-1])
     rising = all(found[before] < found[after] for after, before in predecessors(checkpoints).items())
     return found if rising else None
+
+
+def spread_over(order: Sequence[str], count: int = 8) -> list[str]:
+    """As many checkpoints as one chart can tell apart: the first, the last, and others evenly between."""
+    return list(dict.fromkeys(order[round(i * (len(order) - 1) / (count - 1))] for i in range(count)))

@@ -24,6 +24,12 @@ class SetScore(NamedTuple):
     influence: np.ndarray | None = None
     reason: str | None = None
 
+    @property
+    def terms(self) -> np.ndarray:
+        """One for each clip, with the value as their mean; see statistics.py."""
+        influence = np.zeros(self.n) if self.influence is None else self.influence
+        return np.nan * influence if self.value is None else self.value + self.n * influence
+
 
 class SetScorer:
     """Scores any checkpoint's features against the real clips', which it prepares only once."""

@@ -7,7 +7,9 @@ a whole set, the term is the set's value plus n times the clip's influence, so t
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import stdtrit
+
+from wmscore.metrics.rates import wilson_interval
 
 _PAIRS_AT_ONCE = 256
 # Keeps a resample that equals the data from falling short of it by rounding.
@@ -63,12 +65,9 @@ def margins(estimate: Means, confidence: float) -> np.ndarray:
 
 def share_intervals(estimate: Means, confidence: float) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval, counting episodes. Student's has no width when no clip has the event."""
-    share = estimate.value
-    weight = _ratio(np.square([ndtri((1 + confidence) / 2)]), estimate.episodes)
-    middle, half = share + weight / 2, np.sqrt(weight * share * (1 - share) + weight**2 / 4)
-    return np.clip((middle - half) / (1 + weight), 0, share), np.clip(
-        (middle + half) / (1 + weight), share, 1
-    )
+    pairs = zip(estimate.value, estimate.episodes, strict=True)
+    low, high = np.transpose([wilson_interval(s, n, confidence) if n else (np.nan, np.nan) for s, n in pairs])
+    return low, high
 
 
 def paired_tests(differences: np.ndarray, episodes: np.ndarray, confidence: float, seed: int) -> Tests:

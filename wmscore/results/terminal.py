@@ -54,9 +54,10 @@ def _parts(columns: Sequence[Column], room: int) -> Iterator[list[Column]]:
     yield part
 
 
-def _cell(cell: Cell) -> Text:
-    details = "".join(f" {part}" for part in (cell.interval, cell.count) if part)
-    return Text.assemble((cell.text, "bold" if cell.leading else ""), "*" * cell.leading, (details, "dim"))
+def styled(cell: Cell) -> Text:
+    return Text.assemble(
+        (cell.text, "bold" * cell.leading), "*" if cell.leading else " ", " ", (cell.details, "dim")
+    )
 
 
 def show(results: Results) -> None:
@@ -72,10 +73,10 @@ def show(results: Results) -> None:
             [plain("n"), *(plain(str(row.n)) for row in rows)],
         ]
         scores = [
-            [plain(board.heading(s)), *(_cell(row.cells[s.name]) for row in rows)] for s in board.main_scores
+            [plain(board.heading(s)), *(styled(row.cells[s.name]) for row in rows)] for s in board.main_scores
         ]
         print_columns(fixed, scores)
-        console.print(plain(board.legend.replace("Bold:", "*"), "dim"), end="\n\n")
+        console.print(plain(board.legend(mark="*"), "dim"), end="\n\n")
     # The answer comes last, so that a hundred rows do not scroll it away.
     console.print(plain(verdict["answer"], "bold"))
     for finding in verdict["findings"]:

@@ -145,7 +145,8 @@ class Judge:
             causes = [f"{reason} ({count})" for reason, count in dropped.most_common()]
             yield (
                 f"These results cover a subset, {len(self.gathered.ids)} of "
-                f"{len(self.gathered.evidence.samples)} samples. Dropped for every checkpoint: {listed(causes, 2)}."
+                f"{len(self.gathered.evidence.samples)} samples. "
+                f"Dropped for every checkpoint: {listed(causes, 2)}."
             )
 
     @cached_property
