@@ -20,6 +20,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 S3_PATIENCE_SECONDS = 300.0
+# For the first contact, when a fault is more likely a wrong address than a passing one.
+BRIEF_PATIENCE_SECONDS = 10.0
 _CONCURRENT_REQUESTS = 16
 _STREAM_BUFFER_BYTES = 8 << 20
 

@@ -1,7 +1,7 @@
 """A clip as the protocol sees it: so many frames of such a size, read a few at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -61,6 +61,18 @@ class Clip:
         if self._window is not None:
             return self._window
         return sum(1 for _ in self._read()) if self._kept is None else len(self._kept)
+
+    @cached_property
+    def full_length(self) -> int:
+        """The frames in the file, whatever the window. Damage beyond the window ends the count."""
+        if self._window is None:
+            return self.length
+        count = 0
+        with suppress(BadInput), closing(decode(self.source, self._protocol.array_range)) as frames:
+            for _ in islice(frames, MAX_FRAMES):
+                self._heartbeat()
+                count += 1
+        return count
 
     def chunks(self, count: int) -> Iterator[np.ndarray]:
         """Arrays of (count, H, W, 3) RGB uint8, the last maybe shorter. Do not write to them."""

@@ -1,0 +1,3 @@
+from wmscore.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The run's account of its tasks. It lives beside the driver, so it outlasts the actors that report to it."""
+
+from collections import Counter
+
+from wmscore.schema import Outcome
+
+# Ray retries a crashed actor's work without limit, and cannot tell which input is to blame.
+MAX_ATTEMPTS = 3
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._attempts: Counter[tuple[str, str]] = Counter()
+        self._finished: set[tuple[str, str]] = set()
+        self._failures: dict[str, Outcome] = {}
+        self._done: set[str] = set()
+
+    def begin(self, stage: str, task: str, is_reference: bool) -> int:
+        """Which attempt this is, from 1; or 0 where there is nothing more to try."""
+        if task in self._failures or (stage, task) in self._finished:
+            return 0
+        self._attempts[stage, task] += 1
+        if self._attempts[stage, task] <= MAX_ATTEMPTS:
+            return self._attempts[stage, task]
+        reason = f"{'its reference' if is_reference else 'it'} crashed or hung its actor {MAX_ATTEMPTS} times"
+        self.fail(task, Outcome("failed", reason, is_reference))
+        return 0
+
+    def finish(self, stage: str, task: str, is_last_stage: bool) -> None:
+        self._finished.add((stage, task))
+        if is_last_stage:
+            self._done.add(task)
+
+    def fail(self, task: str, outcome: Outcome) -> None:
+        self._failures[task] = outcome
+        self._done.add(task)
+
+    def progress(self) -> tuple[int, int]:
+        """Tasks ended, and the failures among them."""
+        return len(self._done), len(self._failures)
+
+    def failures(self) -> dict[str, Outcome]:
+        return self._failures

@@ -1,0 +1,134 @@
+"""Each checkpoint's records of a metric, reduced once and stored under a key made of its members' keys."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import astuple, dataclass, fields
+from typing import TypeVar
+
+from wmscore.errors import WmscoreError
+from wmscore.inputs import storage
+from wmscore.results import reduce
+from wmscore.results.evidence import Request
+from wmscore.results.reduce import Reducer, Reduction
+from wmscore.schema import REFERENCE, Declaration, Identity, Record
+from wmscore.sweep.plan import Plan
+from wmscore.sweep.store import Store, digest
+
+T = TypeVar("T")
+
+# Checkpoints that share one factorisation of the reference's features.
+_CHECKPOINTS_PER_BATCH = 13
+
+
+class LostRecords(WmscoreError):
+    def __init__(self, keys: set[str]) -> None:
+        super().__init__(f"{len(keys)} records, such as {min(keys)}, stay damaged after being made again")
+        self.keys = keys
+
+
+def narrowed(value: object, kind: type[T]) -> T:
+    """A subclass's instance as its base dataclass."""
+    return kind(**{field.name: getattr(value, field.name) for field in fields(kind)})  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Reductions of one metric over the same samples. It can run anywhere that reaches the store."""
+
+    store: Store
+    metric: Declaration
+    samples: Sequence[Identity]
+    reference_keys: Sequence[str]
+    # Each reduction's key, and its records' keys in the samples' order.
+    members: Mapping[str, Sequence[str]]
+
+    def __call__(self) -> tuple[dict[str, Reduction], set[str]]:
+        """The reductions made, and the keys of the records that stood in the way of others."""
+        made: dict[str, Reduction] = {}
+        lost: set[str] = set()
+
+        def read(keys: Sequence[str]) -> dict[str, Record]:
+            records = storage.concurrently(lambda key: self.store.get(key, Record.from_bytes), keys)
+            lost.update(key for key, record in zip(keys, records, strict=True) if record is None)
+            return {s.id: record for s, record in zip(self.samples, records, strict=False) if record}
+
+        references = read(self.reference_keys)
+        reducer = Reducer(self.metric, self.samples, references)
+        for key, keys in self.members.items():
+            records = read(keys)
+            if len(records) == len(keys) and len(references) == len(self.reference_keys):
+                content = reducer(records).to_bytes()
+                self.store.put(key, content)
+                made[key] = Reduction.from_bytes(content)
+        return made, lost
+
+
+Spread = Callable[[list[Batch]], list[tuple[dict[str, Reduction], set[str]]]]
+
+
+class Reductions:
+    def __init__(self, plan: Plan, store: Store, spread: Spread) -> None:
+        self._plan, self._store, self._spread = plan, store, spread
+        self._identities = {id: narrowed(sample, Identity) for id, sample in plan.samples.items()}
+        self._groupings = {id: digest(astuple(identity)) for id, identity in self._identities.items()}
+        self._known: dict[str, Reduction | None] = {}
+
+    def unproven_records(self) -> set[str]:
+        """The plan's record keys, less those that a stored reduction stands for. On a rerun that is none."""
+        requests = [Request(*pair, ids) for pair, ids in self._plan.scored(self._plan.outcomes({})).items()]
+        keys = self._look_up(requests)
+        proven, unproven = set[str](), set[str]()
+        for request, key in zip(requests, keys, strict=True):
+            if self._known[key]:
+                proven.update(self._record_keys(request))
+            else:
+                unproven.update(self._record_keys(request), self._reference_keys(request))
+        return unproven - proven
+
+    def __call__(self, requests: Sequence[Request]) -> list[Reduction]:
+        keys = self._look_up(requests)
+        waiting: dict[tuple[str, tuple[str, ...]], dict[str, Request]] = defaultdict(dict)
+        for request, key in zip(requests, keys, strict=True):
+            if not self._known[key]:
+                waiting[request.metric, request.samples][key] = request
+        batches = [
+            self._batch(dict(list(alike.items())[start : start + _CHECKPOINTS_PER_BATCH]))
+            for alike in waiting.values()
+            for start in range(0, len(alike), _CHECKPOINTS_PER_BATCH)
+        ]
+        lost: set[str] = set()
+        for made, unreadable in self._spread(batches) if batches else ():
+            self._known |= made
+            lost |= unreadable
+        if lost:
+            raise LostRecords(lost)
+        return [reduction for key in keys if (reduction := self._known[key])]
+
+    def _look_up(self, requests: Sequence[Request]) -> list[str]:
+        keys = [self._key(request) for request in requests]
+        new = list(set(keys) - self._known.keys())
+        found = storage.concurrently(lambda key: self._store.get(key, Reduction.from_bytes), new)
+        self._known |= zip(new, found, strict=True)
+        return keys
+
+    def _key(self, request: Request) -> str:
+        # A record's key covers its reference's version, and so the reference's features too.
+        members = self._record_keys(request), [self._groupings[id] for id in request.samples]
+        return f"reductions/{request.metric}/{digest(reduce.VERSION, members)}.npz"
+
+    def _record_keys(self, request: Request) -> list[str]:
+        return [self._plan.tasks[request.checkpoint, id].keys[request.metric] for id in request.samples]
+
+    def _reference_keys(self, request: Request) -> list[str]:
+        has_sets = self._plan.job.setup.metrics[request.metric].feature_sets
+        return self._record_keys(request._replace(checkpoint=REFERENCE)) if has_sets else []
+
+    def _batch(self, requests: Mapping[str, Request]) -> Batch:
+        first = next(iter(requests.values()))
+        return Batch(
+            self._store,
+            narrowed(self._plan.job.setup.metrics[first.metric], Declaration),
+            [self._identities[id] for id in first.samples],
+            self._reference_keys(first),
+            {key: self._record_keys(request) for key, request in requests.items()},
+        )
