@@ -3,7 +3,7 @@
 import platform
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from importlib.metadata import version
@@ -15,9 +15,8 @@ from wmscore.inputs import storage
 from wmscore.results import folder
 from wmscore.results.evidence import Evidence
 from wmscore.results.model import Results
-from wmscore.results.options import check_rank_by
 from wmscore.results.tables import assemble
-from wmscore.schema import BASELINES, Outcome
+from wmscore.schema import BASELINES, Outcome, Record
 from wmscore.scorers.setup import Setup
 from wmscore.sweep.job import Job
 from wmscore.sweep.options import SweepOptions
@@ -31,6 +30,9 @@ from wmscore.sweep.strips import film_strip
 
 _PACKAGES = ("ray", "torch", "av", "numpy", "numba")
 _REPAIR_ROUNDS = 2
+
+# Recasts the evidence, given a reader of records by checkpoint, sample and metric: one file may hold many items.
+Retell = Callable[[Evidence, Callable[[str, str, str], Record]], Evidence]
 
 
 def check_destination(options: SweepOptions) -> None:
@@ -56,8 +58,7 @@ class Driver:
         self._failures: dict[str, Outcome] = {}
         self._seconds: dict[str, float] = defaultdict(float)
 
-    def run(self, job: Job, retry_failures: bool = True) -> Results:
-        check_rank_by(job.verdict, job.setup.metrics.values())
+    def run(self, job: Job, retry_failures: bool = True, retell: Retell | None = None) -> Results:
         if retry_failures:
             self._failures.clear()
         store = Store(job.options.store_uri)
@@ -68,7 +69,7 @@ class Driver:
         for rounds_left in reversed(range(_REPAIR_ROUNDS + 1)):
             self._compute(plan, absent)
             try:
-                results = self._results(plan, store, reductions)
+                results = self._results(plan, store, reductions, retell)
                 break
             except LostRecords as error:
                 if not rounds_left:
@@ -117,7 +118,7 @@ class Driver:
         }
         return replace(job.setup, weights=weights)
 
-    def _results(self, plan: Plan, store: Store, reductions: Reductions) -> Results:
+    def _results(self, plan: Plan, store: Store, reductions: Reductions, retell: Retell | None) -> Results:
         job, outcomes = plan.job, plan.outcomes(self._failures)
         planned = {checkpoint for checkpoint, _ in plan.tasks}
         evidence = Evidence(
@@ -133,8 +134,15 @@ class Driver:
             film_strips=lambda pairs: storage.concurrently(lambda p: film_strip(plan, store, *p), pairs),
             run=self._description(plan, outcomes),
         )
+
+        def read(checkpoint: str, sample: str, metric: str) -> Record:
+            key = plan.tasks[checkpoint, sample].keys[metric]
+            if record := store.get(key, Record.from_bytes):
+                return record
+            raise LostRecords({key})
+
         with self._timed("reduce"):
-            return assemble(evidence, job.verdict)
+            return assemble(retell(evidence, read) if retell else evidence, job.verdict)
 
     def _description(self, plan: Plan, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, Any]:
         job = plan.job
