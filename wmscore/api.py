@@ -32,7 +32,7 @@ def sweep(settings: Settings, on_round: Callable[[Results], None] = lambda resul
     with Session() as session:
         if settings.watch:
             return watch(settings, session, on_round)
-        job = prepare(settings, session)
+        job = prepare(settings, session.device)
         names = ", ".join(
             name for name, metric in job.setup.metrics.items() if metric.columns or metric.feature_sets
         )

@@ -1,7 +1,7 @@
 """From settings to a job: the samples, their generations, the metrics and their weights."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from wmscore.errors import Refused, Unavailable
@@ -18,7 +18,6 @@ from wmscore.scorers.setup import set_up
 from wmscore.settings import Settings
 from wmscore.sweep.driver import check_destination
 from wmscore.sweep.job import Job
-from wmscore.sweep.session import Session
 
 
 class NothingPaired(Refused):
@@ -28,16 +27,16 @@ class NothingPaired(Refused):
 class Preparation:
     """Refuses whatever is wrong with the settings. The generations can then be listed again and again."""
 
-    def __init__(self, settings: Settings, session: Session) -> None:
+    def __init__(self, settings: Settings) -> None:
         if not (settings.generations or settings.checkpoint):
             raise Refused("--generations or --checkpoint is required, to say what to score")
-        self._settings, self._session = settings, session
+        self._settings = settings
         try:
             storage.find(settings.benchmark, storage.BRIEF_PATIENCE_SECONDS)
             self._benchmark = read_benchmark(settings.benchmark)
         except Unavailable as error:
             raise Refused(f"{error}; check the address and your credentials") from error
-        chosen = _selected("--samples", [sample.id for sample in self._benchmark.samples], settings.samples)
+        chosen = selected("--samples", [sample.id for sample in self._benchmark.samples], settings.samples)
         self.samples = [sample for sample in self._benchmark.samples if sample.id in chosen]
         self._protocol = settings.protocol_for("wm4vla" if self._benchmark.kind == "wm4vla" else "native")
         # Pairing against every sample shows a file that could equally belong to one left out.
@@ -61,7 +60,7 @@ class Preparation:
             raise self._nothing_paired(
                 f"{settings.generations}/CHECKPOINT", next(iter(strays.values()), None)
             )
-        names = _selected("--checkpoints", list(found), settings.checkpoints, NothingPaired)
+        names = selected("--checkpoints", list(found), settings.checkpoints, NothingPaired)
         chosen = {name: {id: clip for id, clip in found[name].items() if id in ids} for name in names}
         if not any(chosen.values()):
             raise NothingPaired("no checkpoint has a generation of the samples that --samples selects")
@@ -96,13 +95,11 @@ class Preparation:
             f"no generation pairs with a sample: expected {folder}/{self._pairing.example}, {seen}"
         )
 
-    def job(self) -> Job:
+    def job(self, choose_device: Callable[[str], str]) -> Job:
         """Without generations; `replace` them in."""
         settings = self._settings
         metrics = _asked_metrics(settings.metrics, replace(self._benchmark, samples=self.samples))
-        device = (
-            self._session.device(settings.device) if any(m.networks(settings) for m in metrics) else "cpu"
-        )
+        device = choose_device(settings.device) if any(m.networks(settings) for m in metrics) else "cpu"
         warnings = []
         if device == "cpu" and latent_l2.METRIC in metrics and "latent_l2" not in (settings.metrics or ()):
             metrics.remove(latent_l2.METRIC)
@@ -127,19 +124,17 @@ def with_generations(job: Job, generations: Generations, warnings: Sequence[str]
     return replace(job, generations=generations, warnings=[*job.warnings, *warnings])
 
 
-def prepare(settings: Settings, session: Session) -> Job:
-    preparation = Preparation(settings, session)
+def prepare(settings: Settings, choose_device: Callable[[str], str]) -> Job:
+    preparation = Preparation(settings)
     try:
         # Pairing comes before the weights, which may take minutes to download.
         found = preparation.generations()
-        return with_generations(preparation.job(), *found)
+        return with_generations(preparation.job(choose_device), *found)
     except Unavailable as error:
         raise Refused(f"{error}; check the address and your credentials") from error
 
 
-def _selected(
-    flag: str, names: list[str], globs: Sequence[str], refusal: type[Refused] = Refused
-) -> set[str]:
+def selected(flag: str, names: list[str], globs: Sequence[str], refusal: type[Refused] = Refused) -> set[str]:
     chosen, unmatched = select(names, globs)
     if unmatched:
         raise refusal(f"{flag} {unmatched[0]!r} matches nothing; the names look like {names[0]!r}")

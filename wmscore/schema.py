@@ -29,8 +29,9 @@ class Column:
     unit: str = ""
     # False where the score is of the generation alone, so that a frozen video may well win it.
     uses_reference: bool = True
-    # "share" summarises the share of clips with a value, for events such as a collapse.
-    summary: Literal["mean", "share"] = "mean"
+    # "share" summarises the share of clips with a value, for events such as a collapse. "rate" is
+    # the mean of zeros and ones, with a Wilson interval.
+    summary: Literal["mean", "share", "rate"] = "mean"
 
 
 @dataclass(frozen=True)

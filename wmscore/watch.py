@@ -31,8 +31,8 @@ def finished(now: Generations, before: Generations, sample_count: int) -> Genera
 
 
 def watch(settings: Settings, session: Session, on_round: Callable[[Results], None]) -> Results:
-    preparation, driver = Preparation(settings, session), Driver(session)
-    job = preparation.job()
+    preparation, driver = Preparation(settings), Driver(session)
+    job = preparation.job(session.device)
     folders = [settings.generations] if settings.generations else settings.checkpoint.values()
     markers = [storage.resolve(settings.watch_marker, folder) for folder in folders]
     say(

@@ -46,9 +46,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WMSCORE_CACHE") or platformdirs.user_cache_path("wmscore"))
 
 
-def concurrently(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def concurrently(
+    function: Callable[[T], R], items: Iterable[T], threads: int = _CONCURRENT_REQUESTS
+) -> list[R]:
     """`map` for functions that mostly wait on storage."""
-    pool = ThreadPoolExecutor(_CONCURRENT_REQUESTS)
+    pool = ThreadPoolExecutor(threads)
     try:
         return list(pool.map(function, items))
     finally:

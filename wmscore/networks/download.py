@@ -91,6 +91,6 @@ def snapshot(hub: Hub, folder: Path, repo_type: str = "model") -> None:
 def _from_hub(hub: Hub, drafts: Path) -> Path:
     snapshot(hub, drafts / "download")
     draft = drafts / "download" / hub.subfolder
-    if not any(draft.glob("*.safetensors")):
-        raise Unavailable("it has no weights in the safetensors format")
+    if not any(any(draft.glob(pattern)) for pattern in ("*.safetensors", "pytorch_model.bin")):
+        raise Unavailable("it has no weights that transformers can load")
     return draft

@@ -52,10 +52,10 @@ class Weights:
         return path
 
     def copied_to(self, uri: str) -> Self:
-        present = _files_at(uri)
+        present = files_at(uri)
         for name in self.files.keys() - present.keys():
             storage.write(f"{uri}/{name}".rstrip("/"), self.files[name].read())
-        return replace(self, uri=uri, files=_files_at(uri))
+        return replace(self, uri=uri, files=files_at(uri))
 
     def load(self, device: str = "cpu", dtype: str = "float32") -> Any:
         from wmscore.networks.runtime import Runtime
@@ -71,7 +71,7 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _files_at(uri: str) -> dict[str, File]:
+def files_at(uri: str) -> dict[str, File]:
     if file := storage.find(uri):
         return {"": file}
     return {name: file for name, file in storage.list_files(uri).items() if "/" not in name}
@@ -86,7 +86,7 @@ def locate(network: Network, folder: str | None, may_download: bool = True) -> W
         if not folder or network.optional_in_folder:
             places.append(str(downloads_folder() / network.path))
     for place in places:
-        if files := _files_at(place):
+        if files := files_at(place):
             return Weights(network, place, files)
     if network.origin is None:
         raise MissingWeights(f"there is no model in {places[0]}")
@@ -98,7 +98,7 @@ def locate(network: Network, folder: str | None, may_download: bool = True) -> W
     except Unavailable as error:
         source = describe_origin(network)
         raise MissingWeights(f"cannot download {network.path} from {source} ({error}): {advice}") from error
-    return Weights(network, places[-1], _files_at(places[-1]))
+    return Weights(network, places[-1], files_at(places[-1]))
 
 
 def examine(weights: Weights) -> tuple[bool, str]:
@@ -119,7 +119,7 @@ def examine(weights: Weights) -> tuple[bool, str]:
 def resolve(network: Network, folder: str | None, may_download: bool = True) -> Weights:
     """`locate`, with the hashes. Weights other than the pinned ones are tried once on each machine."""
     weights = locate(network, folder, may_download)
-    files = _files_at(str(weights.local_path()))
+    files = files_at(str(weights.local_path()))
     by_uri = versions(files.values())
     hashes = {name: by_uri[file.uri] for name, file in files.items()}
     fingerprint = _digest(hashes)

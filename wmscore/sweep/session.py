@@ -8,7 +8,6 @@ import os
 import secrets
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,6 +15,7 @@ from typing import Any, Self, TypeVar
 import psutil
 
 from wmscore.errors import Refused
+from wmscore.inputs.storage import concurrently
 from wmscore.networks.devices import count_gpus
 from wmscore.sweep.pools import Hardware
 
@@ -146,11 +146,8 @@ class Session:
             with self.ray() as ray:
                 remote = ray.remote(_single_threaded)
                 return ray.get([remote.remote(call) for call in calls])
-        pool = ThreadPoolExecutor(min(_cores(), _MOST_LOCAL_REDUCERS))
-        try:
-            return _single_threaded(lambda: list(pool.map(lambda call: call(), calls)))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        threads = min(_cores(), _MOST_LOCAL_REDUCERS)
+        return _single_threaded(lambda: concurrently(lambda call: call(), calls, threads))
 
 
 def _single_threaded(call: Callable[[], T]) -> T:
