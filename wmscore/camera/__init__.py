@@ -1,0 +1,1 @@
+"""Commanded and recovered camera paths. Pure functions: no files are opened, and torch is not loaded."""

@@ -1,0 +1,137 @@
+"""wmscore's odometry beside COLMAP's, in accuracy and CPU time, on clips with known poses.
+
+    pip install pycolmap
+    OMP_NUM_THREADS=1 python benchmarks/odometry.py FOLDER     # NAME.mp4 beside NAME.txt (RealEstate10K)
+    OMP_NUM_THREADS=1 python benchmarks/odometry.py            # rendered: the cost of a rollout by its length
+
+Both sides get the true intrinsics and one thread. Decoding, and writing COLMAP's pictures, are not timed.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from wmscore.camera.command import MINWM_INTRINSICS, Intrinsics, parse_pose_string
+from wmscore.camera.drift import path_errors, rms
+from wmscore.camera.odometry import Odometry, recover, steps_between
+from wmscore.camera.pose_files import parse_pose_file
+
+PLAYS = {"forward": slice(None), "backward": slice(None, None, -1), "every second": slice(None, None, 2)}
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return function(*arguments), time.process_time() - start
+
+
+def errors(odometry: Odometry, c2w: np.ndarray) -> tuple[float, float]:
+    """`ate_percent` and `rot_err_mean_deg`; infinite unless one map covers the clip, so neither side is helped."""
+    if (odometry.stretch != 1).any():
+        return np.inf, np.inf
+    found = path_errors(odometry, np.linalg.inv(c2w[0]) @ c2w)
+    assert found.position is not None
+    return 100 * rms(found.position.ate) / found.position.path_length, found.rotation_deg.mean()
+
+
+def colmap(folder: Path, n_frames: int, camera_px: np.ndarray) -> Odometry:
+    """SIFT, exhaustive matching and incremental mapping, with the intrinsics held fixed."""
+    import pycolmap
+
+    pycolmap.logging.minloglevel = 3
+    database, images = folder / "database.db", folder / "images"
+    pycolmap.extract_features(
+        database,
+        images,
+        camera_mode=pycolmap.CameraMode.SINGLE,
+        reader_options={"camera_model": "PINHOLE", "camera_params": ",".join(map(str, camera_px))},
+        extraction_options={"num_threads": 1},
+    )
+    pycolmap.match_exhaustive(database, matching_options={"num_threads": 1})
+    fixed = {"ba_refine_focal_length": False, "ba_refine_extra_params": False}
+    models = pycolmap.incremental_mapping(
+        database, images, folder, {"num_threads": 1, "random_seed": 0, **fixed}
+    )
+    c2w, placed = np.tile(np.eye(4), (n_frames, 1, 1)), np.zeros(n_frames, bool)
+    for model in sorted(models.values(), key=lambda model: -model.num_reg_images())[:1]:
+        for image in map(model.image, model.reg_image_ids()):
+            frame = int(Path(image.name).stem)
+            c2w[frame, :3], placed[frame] = image.cam_from_world().inverse().matrix(), True
+    return Odometry(steps_between(c2w), np.where(placed[:-1] & placed[1:], 1, -1))
+
+
+def run_colmap(frames: list[np.ndarray], intrinsics: Intrinsics) -> tuple[Odometry, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "images").mkdir()
+        for index, frame in enumerate(frames):
+            cv2.imwrite(f"{scratch}/images/{index:05}.png", frame[..., ::-1])
+        height, width, _ = frames[0].shape
+        return timed(
+            colmap, Path(scratch), len(frames), np.array(intrinsics) * (width, height, width, height)
+        )
+
+
+def against_colmap(folder: Path) -> None:
+    results: dict[str, list[tuple[float, float, float]]] = {
+        name: [] for name in (*PLAYS, "pycolmap, forward")
+    }
+    for video in sorted(folder.glob("*.mp4")):
+        with av.open(video) as container:
+            frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+        command = parse_pose_file(video.with_suffix(".txt").read_bytes())
+        assert command.intrinsics is not None
+        recover(frames[:4], command.intrinsics)  # loads the compiled kernels
+        for name, play in PLAYS.items():
+            odometry, seconds = timed(recover, frames[play], command.intrinsics)
+            results[name].append((*errors(odometry, command.c2w[play]), seconds))
+        odometry, seconds = run_colmap(frames, command.intrinsics)
+        results["pycolmap, forward"].append((*errors(odometry, command.c2w), seconds))
+        print(video.stem, *(f"{a:.2f}% {b:.2f}° {c:.2f} s" for *_, (a, b, c) in results.values()), sep=" | ")
+    print(
+        "\n| tracker | median ate_percent | worst | median rotation error | core-s |\n|---|---|---|---|---|"
+    )
+    for name, rows in results.items():
+        ate, rotation, seconds = np.transpose(rows)
+        print(
+            f"| {name} | {np.median(ate):.2f} | {ate.max():.2f} | {np.median(rotation):.3f}° | {seconds.sum():.1f} |"
+        )
+
+
+def by_length() -> None:
+    from wmscore.demo.scene import Scene
+    from wmscore.metrics.decay import frame_statistics, quality_decay
+    from wmscore.metrics.flow import follow_flow, jitter
+
+    # A closed walk, so that one lap of frames serves for any length.
+    lap = parse_pose_string("w*19,l*3,j*3,d*6,s*19,a*6").at_frames(224, 4)
+    scene = Scene.random(0)
+    pictures = [scene.render(c2w, MINWM_INTRINSICS, (832, 480)) for c2w in lap]
+
+    def seconds(n_frames: int) -> list[float]:
+        frames = [pictures[index % len(lap)] for index in range(n_frames)]
+        flow, of_flow = timed(follow_flow, frames)
+        return [
+            timed(recover, frames, MINWM_INTRINSICS)[1],
+            of_flow + timed(jitter, flow)[1],
+            timed(lambda: quality_decay(frame_statistics(frames), flow.zoom))[1],
+        ]
+
+    seconds(30)  # loads the compiled kernels
+    print(
+        "| frames of 832×480 | drift | jitter | quality | all, core-s | per frame, ms |\n|---|---|---|---|---|---|"
+    )
+    for n_frames in (77, 500, 2000):
+        parts = seconds(n_frames)
+        cells = [f"{part:.2f}" for part in (*parts, sum(parts))]
+        print(f"| {n_frames} | {' | '.join(cells)} | {1000 * sum(parts) / n_frames:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    cv2.setNumThreads(1)
+    against_colmap(Path(sys.argv[1])) if sys.argv[1:] else by_length()

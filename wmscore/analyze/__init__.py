@@ -1,0 +1,1 @@
+"""Rollouts on their own, outside a benchmark: `analyze`, `batch` and `compare`."""

@@ -1,0 +1,122 @@
+"""A rollout's plots."""
+
+import io
+from collections.abc import Callable
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from wmscore.analyze.rollout import Rollout
+from wmscore.schema import Null
+
+MAIN, SECOND, GREY = "#0072b2", "#d55e00", "#777777"
+
+
+def _over_frames(axes: Axes, series: np.ndarray, label: str, at_least: float) -> None:
+    """`at_least` keeps a small error looking small."""
+    axes.plot(series, color=MAIN)
+    top = max(1.08 * np.nanmax(series, initial=0), at_least)
+    axes.set(xlabel="frame", ylabel=label, xlim=(0, max(len(series) - 1, 1)), ylim=(0, top))
+
+
+def _shade_lost(axes: Axes, series: np.ndarray) -> None:
+    if np.isnan(series).any():
+        frames, transform = np.arange(len(series)), axes.get_xaxis_transform()
+        axes.bar(frames[np.isnan(series)], 1, 1, color="#dddddd", transform=transform, label="tracking lost")
+        axes.legend()
+
+
+def _drift(figure: Figure, rollout: Rollout) -> None:
+    axes, series = figure.subplots(), rollout.frames["drift_percent"]
+    _over_frames(axes, series, "% of the path's length", at_least=10)
+    _shade_lost(axes, series)
+    axes.set_title("Distance from the commanded position")
+
+
+def _rotation(figure: Figure, rollout: Rollout) -> None:
+    axes, series = figure.subplots(), rollout.frames["rot_err_deg"]
+    _over_frames(axes, series, "degrees", at_least=3)
+    _shade_lost(axes, series)
+    axes.set_title("Error of the camera's orientation")
+
+
+def _paths(figure: Figure, rollout: Rollout) -> None:
+    commanded, recovered = rollout.arrays["commanded_path"], rollout.arrays["recovered_path"]
+    above, beside = figure.subplots(1, 2)
+    for path, label, style in (
+        (commanded, "commanded", {"c": GREY, "ls": "--"}),
+        (recovered, "recovered", {"c": MAIN}),
+    ):
+        right, down, forward = path.T
+        for axes, x, y in ((above, right, forward), (beside, forward, -down)):
+            axes.plot(x, y, label=label, marker="o", markevery=[-1], **style)
+    above.set(title="From above (dots mark the ends)", xlabel="right", ylabel="forward")
+    beside.set(title="From the side", xlabel="forward", ylabel="up")
+    for axes in (above, beside):
+        axes.set_aspect("equal", adjustable="datalim")
+    beside.legend()
+
+
+def _jitter(figure: Figure, rollout: Rollout) -> None:
+    in_time, spectrum = figure.subplots(1, 2)
+    motion, shake = rollout.frames["motion_px"], rollout.frames["shake_px"]
+    _over_frames(
+        in_time, motion, "pixels at width 256", at_least=max(1.08 * np.nanmax(shake, initial=0), 0.5)
+    )
+    in_time.plot(shake, color=SECOND, linewidth=1)
+    in_time.legend(["flow", "shake"])
+    in_time.set_title("Motion")
+
+    (frequencies, amplitudes), rate = rollout.arrays["spectrum"], rollout.fps or 1
+    spectrum.axvspan(rate / 4, rate / 2, color="#eeeeee", label="counted as jitter")
+    spectrum.plot(rate * frequencies[1:], amplitudes[1:], color=MAIN)
+    spectrum.set(title="Spectrum of the flow's length", xlabel="Hz" if rollout.fps else "cycles per frame")
+    spectrum.set(ylabel="amplitude, pixels", xlim=(0, rate / 2), ylim=(0, max(1.08 * amplitudes.max(), 0.05)))
+    spectrum.legend()
+
+
+def _quality(figure: Figure, rollout: Rollout) -> None:
+    sharpness, levels = figure.subplots(1, 2)
+    _over_frames(sharpness, rollout.frames["sharpness"], "variance of the Laplacian", at_least=1)
+    sharpness.set_title("Sharpness")
+    for event, colour in (("collapse", SECOND), ("freeze", GREY)):
+        if not isinstance(frame := rollout.scores[f"{event}_frame"], Null):
+            sharpness.axvline(frame, color=colour, linestyle="--", label=f"{event} at frame {frame:.0f}")
+            sharpness.legend()
+    _over_frames(levels, rollout.frames["brightness"], "mean level", at_least=255)
+    levels.plot(rollout.frames["saturation"], color=SECOND)
+    levels.legend(["brightness", "saturation"])
+    levels.set_title("Brightness and saturation")
+
+
+def _clip(figure: Figure, rollout: Rollout) -> None:
+    axes = figure.subplots()
+    axes.plot(rollout.frames["clip_mean"], color=MAIN)
+    axes.set(title="Likeness to the prompt", xlabel="frame", ylabel="CLIP cosine")
+
+
+# By file name: the metric, the series or array without which there is no plot, and the drawing.
+PLOTS: dict[str, tuple[str, str, Callable[[Figure, Rollout], None]]] = {
+    "drift_curve.png": ("drift", "drift_percent", _drift),
+    "rotation_error.png": ("drift", "rot_err_deg", _rotation),
+    "camera_paths.png": ("drift", "recovered_path", _paths),
+    "jitter_spectrum.png": ("jitter", "spectrum", _jitter),
+    "quality_trajectory.png": ("quality", "sharpness", _quality),
+    "prompt_alignment.png": ("clip", "clip_mean", _clip),
+}
+
+
+def draw(rollout: Rollout) -> dict[str, bytes]:
+    """PNG files by name, for what was measured."""
+    drawn = {}
+    for name, (_, needed, plot) in PLOTS.items():
+        if needed in rollout.frames or needed in rollout.arrays:
+            figure, buffer = Figure(figsize=(8, 3.4), dpi=110), io.BytesIO()
+            plot(figure, rollout)
+            figure.subplots_adjust(left=0.09, right=0.98, bottom=0.15, top=0.9, wspace=0.27)
+            for axes in figure.axes:
+                axes.spines[["top", "right"]].set_visible(False)
+            figure.savefig(buffer, format="png")
+            drawn[name] = buffer.getvalue()
+    return drawn

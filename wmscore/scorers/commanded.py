@@ -1,0 +1,86 @@
+"""A sample's commanded camera, laid onto the frames of a pair."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from wmscore.errors import BadInput
+from wmscore.schema import Null
+from wmscore.scorers.base import Options, Pair
+
+if TYPE_CHECKING:
+    from wmscore.camera.command import Command, Intrinsics
+    from wmscore.inputs.storage import File
+
+# The name of the note by which a record says that its poses could not be used.
+POSE_ERROR = "pose_error"
+
+
+class PoseOptions(Options):
+    frames_per_step: int | None = Field(
+        None, ge=1, description="Video frames from one commanded pose to the next. Default: inferred."
+    )
+
+
+@dataclass(frozen=True)
+class Commanded:
+    # One pose per scored frame.
+    c2w: np.ndarray
+    frames_per_step: int
+    intrinsics: Intrinsics | None
+    description: str
+
+
+def read_command(pose: str | File, size: tuple[int, int] | None = None) -> Command:
+    from wmscore.camera.command import parse_pose_string
+    from wmscore.camera.pose_files import parse_pose_file
+
+    if isinstance(pose, str):
+        return parse_pose_string(pose)
+    try:
+        return parse_pose_file(pose.read(), size)
+    except BadInput as error:
+        raise BadInput(f"{pose.name}: {error}") from error
+
+
+def commanded(pair: Pair) -> Commanded | Null | None:
+    """None where the sample has no pose, and the reason where its pose cannot be used."""
+    pose = pair.sample.pose
+    return None if pose is None else pair.once("commanded", lambda: _laid_onto(pair, pose))
+
+
+def _laid_onto(pair: Pair, pose: str | File) -> Commanded | Null:
+    n_frames = pair.generation.length
+    size = (pair.reference.header.width, pair.reference.header.height) if pair.reference else None
+    try:
+        command = read_command(pose, size)
+    except BadInput as error:
+        return Null(str(error))
+    stride = _stride(pair, command)
+    if isinstance(stride, Null):
+        return stride
+    description = (
+        f"{len(command.c2w)} poses, frames_per_step {stride}" if len(command.c2w) > 1 else "a fixed camera"
+    )
+    if (spanned := (len(command.c2w) - 1) * stride + 1) > n_frames:
+        description += f", cut from {spanned} frames to the first {n_frames}"
+    return Commanded(command.at_frames(n_frames, stride), stride, command.intrinsics, description)
+
+
+def _stride(pair: Pair, command: Command) -> int | Null:
+    """Poses must span the whole file of the generation or of the reference, although a window is scored."""
+    n_frames, n_poses = pair.generation.length, len(command.c2w)
+    if n_poses == 1 or (command.one_per_frame and n_poses >= n_frames):
+        return 1
+    misfits = []
+    for clip in filter(None, (pair.generation, pair.reference)):
+        length = clip.full_length
+        try:
+            return command.stride(length, pair.options.frames_per_step)
+        except BadInput as error:
+            misfits.append(str(error))
+    return Null(misfits[0], own_fault=pair.reference is None)

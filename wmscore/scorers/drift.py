@@ -1,0 +1,140 @@
+"""How far the camera of a rollout is from where it was told to go."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from wmscore.schema import Null, Record
+from wmscore.scorers.base import Metric, Pair
+from wmscore.scorers.commanded import POSE_ERROR, Commanded, PoseOptions, commanded
+from wmscore.scorers.diagnostic import column, or_null
+
+if TYPE_CHECKING:
+    from wmscore.camera.command import Intrinsics
+    from wmscore.camera.drift import PathErrors
+
+MIN_TRACKED_SHARE = 0.5
+
+_COLUMNS = (
+    column(
+        "drift_percent", "lower", "RMS distance from the commanded path, over its length; frame 0 fixed", "%"
+    ),
+    column("rot_err_mean_deg", "lower", "Mean error of the camera's orientation, from frame 0", "°"),
+    column("direction_err_deg", "lower", "Angle between the recovered and the commanded path", "°"),
+    column("rot_err_max_deg", "lower", "Largest error of the camera's orientation", "°"),
+    column("ate_percent", "lower", "RMS position error after Sim(3) alignment, over the path's length", "%"),
+    column("ate_mean", "lower", "Mean position error after Sim(3) alignment, in the command's units"),
+    column("ate_max", "lower", "Largest position error after Sim(3) alignment"),
+    column("ate_final", "lower", "The last frame's position error after Sim(3) alignment"),
+    column("drift_scale", None, "The Sim(3) scale: about the scene's depth in the command's units"),
+    column("rpe_percent", "lower", "Error of each step's travel, over the commanded travel", "%"),
+    column("rpe_rot_deg", "lower", "Mean error of each step's turn", "°"),
+    column("tracked_share", "higher", "Share of successive frames between which the camera was tracked"),
+    column("unreliable_pairs", "lower", "Successive frames between which tracking was lost"),
+    column("scale_breaks", None, "Times that the scale could not be carried on, and was fitted anew"),
+)
+
+
+class DriftOptions(PoseOptions):
+    intrinsics: str | None = Field(
+        None,
+        description="FX,FY,CX,CY as fractions of the frame's width and height. Default: the pose file's, "
+        "or minWM's.",
+    )
+
+    @field_validator("intrinsics", mode="before")
+    @classmethod
+    def _four_fractions(cls, value: object) -> str | None:
+        from wmscore.camera.command import Intrinsics
+
+        return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
+
+
+def _camera(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
+    from wmscore.camera.command import Intrinsics, assumed_intrinsics
+
+    if pair.sample.intrinsics:
+        return Intrinsics(*pair.sample.intrinsics), {}
+    if pair.options.intrinsics:
+        return Intrinsics.parse(pair.options.intrinsics), {}
+    if command.intrinsics:
+        return command.intrinsics, {}
+    intrinsics, note = assumed_intrinsics(pair.generation.header.width, pair.generation.header.height)
+    return intrinsics, {"intrinsics": note}
+
+
+def _all_null(null: Null) -> dict[str, float | Null]:
+    return {each.name: null for each in _COLUMNS}
+
+
+def _measured(errors: PathErrors) -> tuple[dict[str, float | Null], dict[str, np.ndarray]]:
+    from wmscore.camera.drift import rms
+
+    scores = _all_null(Null("the command has no translation")) | {
+        "rot_err_mean_deg": float(errors.rotation_deg.mean()),
+        "rot_err_max_deg": float(errors.rotation_deg.max()),
+        "rpe_rot_deg": errors.rpe_rot_deg,
+        "scale_breaks": max(errors.n_scales - 1, 0),
+    }
+    frames = {"rot_err_deg": errors.rotation_deg}
+    if position := errors.position:
+        frames |= {"drift_percent": 100 * position.drift / position.path_length, "ate": position.ate}
+        scores |= {
+            "drift_percent": rms(frames["drift_percent"]),
+            "direction_err_deg": or_null(position.direction_deg, "the camera never moved", own_fault=True),
+            "ate_percent": 100 * rms(position.ate) / position.path_length,
+            "ate_mean": float(position.ate.mean()),
+            "ate_max": float(position.ate.max()),
+            "ate_final": float(position.ate[-1]),
+            "drift_scale": or_null(position.scale, "the camera never moved", own_fault=True),
+            "rpe_percent": position.rpe_percent,
+        }
+    return scores, frames
+
+
+def score(pair: Pair) -> Record:
+    from wmscore.camera.drift import path_errors, travels
+    from wmscore.camera.odometry import LOST, recover
+
+    command = commanded(pair) or Null("no pose was given")
+    if isinstance(command, Null):
+        return Record(_all_null(command), notes={POSE_ERROR: command.reason} if pair.sample.pose else {})
+    if pair.generation.length < 2:
+        return Record(_all_null(Null("a single frame shows no motion")))
+    intrinsics, notes = _camera(pair, command)
+    notes["poses"] = command.description
+
+    odometry = recover(pair.generation.frames(), intrinsics)
+    lost = odometry.stretch == LOST
+    counts = {"tracked_share": float(1 - lost.mean()), "unreliable_pairs": int(lost.sum())}
+    why = f"tracking was lost on {lost.sum()} of {len(lost)} frame pairs: too little texture lasts between frames"
+    if counts["tracked_share"] < MIN_TRACKED_SHARE:
+        return Record(_all_null(Null(why, own_fault=True)) | counts, notes=notes)
+
+    errors = path_errors(odometry, command.c2w, command.frames_per_step)
+    scores, frames = _measured(errors)
+    if errors.position is None and travels(command.c2w):
+        unseen = _all_null(Null(f"{why}, among them all that were to travel", own_fault=True))
+        scores = {name: unseen[name] if isinstance(value, Null) else value for name, value in scores.items()}
+    unplaced = np.r_[False, lost]
+    frames = {name: np.where(unplaced, np.nan, series) for name, series in frames.items()}
+    arrays = {}
+    if errors.position:
+        recovered = np.where(unplaced[:, None], np.nan, errors.position.recovered_path)
+        arrays = {"commanded_path": command.c2w[:, :3, 3].copy(), "recovered_path": recovered}
+    return Record(scores | counts, frames, arrays, notes)
+
+
+METRIC = Metric(
+    name="drift",
+    score=score,
+    variant="ORB corners, affine KLT tracks, bundle adjustment",
+    columns=_COLUMNS,
+    options=DriftOptions,
+    needs=("pose",),
+    reads=("intrinsics",),
+    core_seconds=1.0,
+)
