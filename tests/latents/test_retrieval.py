@@ -21,7 +21,7 @@ def test_agreement_with_torch_world_in_both_directions():
 
 
 def test_constant_scores_give_chance():
-    assert metrics.recall_at_k(torch.zeros(20, 20)) == {"R@1": 0.05, "R@5": 0.25, "R@10": 0.5}
+    assert metrics.recall_at_k(torch.zeros(20, 20)) == pytest.approx({"R@1": 0.05, "R@5": 0.25, "R@10": 0.5})
     assert metrics.topk_accuracy(torch.ones(8, 4), torch.zeros(8, dtype=torch.long)) == 0.25
 
 

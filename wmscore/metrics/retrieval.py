@@ -21,7 +21,7 @@ def topk_accuracy(logits: Array, labels: Array, k: int = 1) -> float:
     check_count("k", k)
     if k > scores.shape[1]:
         raise Refused(f"k is {k} but logits has only {scores.shape[1]} classes")
-    return _expected_hits(*_standings("logits", scores, "labels", labels), k)
+    return _mean(expected_hits(*standings("logits", scores, "labels", labels), k))
 
 
 def recall_at_k(
@@ -32,8 +32,8 @@ def recall_at_k(
     `targets` (Q,) holds each query's right column, by default the diagonal. Ties count as in
     `topk_accuracy`. One k gives a number, and several give a dict.
 
-    >>> recall_at_k(np.zeros((10, 10)), k=(1, 5))
-    {'R@1': 0.1, 'R@5': 0.5}
+    >>> recall_at_k(np.zeros((8, 8)), k=(1, 4))
+    {'R@1': 0.125, 'R@4': 0.5}
     """
     scores = as_array("similarity", similarity, "Q, C")
     cutoffs = list(k) if isinstance(k, Iterable) else [k]
@@ -41,18 +41,22 @@ def recall_at_k(
         raise Refused("k is empty")
     for cutoff in cutoffs:
         check_count("k", cutoff)
-    if targets is None:
-        if len(scores) > scores.shape[1]:
-            raise Refused(f"similarity has more queries than candidates, {scores.shape}; pass targets")
-        targets = np.arange(len(scores))
-    standings = _standings("similarity", scores, "targets", targets)
+    found = standings("similarity", scores, "targets", targets)
     if isinstance(k, Iterable):
-        return {f"R@{cutoff}": _expected_hits(*standings, cutoff) for cutoff in cutoffs}
-    return _expected_hits(*standings, k)
+        return {f"R@{cutoff}": _mean(expected_hits(*found, cutoff)) for cutoff in cutoffs}
+    return _mean(expected_hits(*found, k))
 
 
-def _standings(name: str, scores: np.ndarray, right_name: str, right: Array) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, how many scores are above the right one, and how many are not above it but reach it."""
+def _mean(hits: np.ndarray) -> float:
+    return float(hits.sum()) / len(hits)
+
+
+def standings(name: str, scores: np.ndarray, right_name: str, right: Array) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, how many scores are above the right one, and how many equal it, itself included."""
+    if right is None:
+        if len(scores) > scores.shape[1]:
+            raise Refused(f"{name} has more rows than columns, {scores.shape}, so {right_name} must be given")
+        right = np.arange(len(scores))
     columns = as_labels(right_name, right, len(scores), name).astype(np.int64, copy=False)
     scores = scores.astype(float_type(scores), copy=False)
     own, stray = _right_scores(scores, columns)
@@ -108,11 +112,9 @@ def _count_by_column(transposed: np.ndarray, own: np.ndarray) -> tuple[np.ndarra
 
 
 @numba.njit(cache=True)
-def _expected_hits(above: np.ndarray, tied: np.ndarray, k: int) -> float:
-    hits = lost = 0.0
+def expected_hits(above: np.ndarray, tied: np.ndarray, k: int) -> np.ndarray:
+    """Each row's chance that its right score is among the first k."""
+    hits = np.empty(len(above))
     for row in range(len(above)):
-        # Compensated, so that ten tenths add up to one.
-        term = min(max(k - above[row], 0), tied[row]) / tied[row] - lost
-        total = hits + term
-        lost, hits = (total - hits) - term, total
-    return hits / len(above)
+        hits[row] = min(max(k - above[row], 0), tied[row]) / tied[row]
+    return hits

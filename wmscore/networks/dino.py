@@ -6,6 +6,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
+from wmscore.networks.pretrained import pretrained
 from wmscore.networks.runtime import Runtime
 
 # Rows and columns of patches: 168×224 pixels for DINOv2, the shape of a 480×640 frame.
@@ -17,20 +18,8 @@ FAMILY = ("dinov2", "dinov2_with_registers", "dinov3_vit")
 
 class Dino:
     def __init__(self, path: Path, runtime: Runtime) -> None:
-        from transformers import AutoModel
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        model, loading = AutoModel.from_pretrained(
-            path, dtype=runtime.dtype, local_files_only=True, use_safetensors=True, output_loading_info=True
-        )
-        if model.config.model_type not in FAMILY:
-            raise ValueError(f"it is a {model.config.model_type} model, and not one of {', '.join(FAMILY)}")
-        # transformers would fill them with random values.
-        if missing := sorted(loading["missing_keys"]):
-            raise ValueError(f"{len(missing)} of its weights are missing, such as {missing[0]}")
-        self._model, self._runtime = model.to(runtime.device).eval(), runtime
-        self._size = tuple(count * model.config.patch_size for count in PATCHES)
+        self._model, self._runtime = pretrained(path, runtime, FAMILY), runtime
+        self._size = tuple(count * self._model.config.patch_size for count in PATCHES)
         mean, std = (
             torch.tensor(v, device=runtime.device)[:, None, None] for v in (IMAGENET_MEAN, IMAGENET_STD)
         )

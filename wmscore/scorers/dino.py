@@ -70,7 +70,6 @@ METRIC = Metric(
             "state_r2", "higher", "R² of the end effector's position, read from held-out generated frames"
         ),
         Column("state_r2_real", None, "The same probe's R² on the real frames"),
-        Column("gripper_r2", "higher", "R² of the gripper's openness, read from held-out generated frames"),
     ),
     feature_sets=(FeatureSet(NAME, "DINO class tokens of frames", frechet="fd_dino", rank="rankme"),),
     options=DinoOptions,

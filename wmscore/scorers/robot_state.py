@@ -4,7 +4,6 @@ and then reads it from generated frames."""
 import io
 import zipfile
 import zlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,26 +16,26 @@ FOLDS = 5
 RUN_FRAMES = 5
 RIDGE = 1e-3
 LEAST_REAL_R2 = 0.5
-ARMS = ("", "_left", "_right")
+POSES = ("ee_pose", "ee_pose_left", "ee_pose_right")
+COLUMNS = ("state_r2", "state_r2_real")
 
 
 def state_scores(
     meta: File, real: np.ndarray, generated: np.ndarray, context: int
 ) -> dict[str, float | Null]:
-    """From both clips' features (T, D). Columns whose state is not in the file are left out."""
+    """From both clips' features (T, D). Empty where the file holds no pose of an end effector."""
     try:
-        states = dict(_states(meta, len(real)))
+        positions = _positions(meta, len(real))
     except BadInput as error:
-        return {"state_r2": Null(str(error))}
-    scores: dict[str, float | Null] = {}
-    for column, state in states.items():
-        found = probe_scores(state[context:], real[context:], generated[context:])
-        of_real, scores[column] = (found, found) if isinstance(found, Null) else found
-        if not isinstance(of_real, Null) and of_real < LEAST_REAL_R2:
-            scores[column] = Null(f"the probe scores under {LEAST_REAL_R2} even on the real frames")
-        if column == "state_r2":
-            scores["state_r2_real"] = of_real
-    return scores
+        return dict.fromkeys(COLUMNS, Null(str(error)))
+    if positions is None:
+        return {}
+    found = probe_scores(positions[context:], real[context:], generated[context:])
+    if isinstance(found, Null):
+        return dict.fromkeys(COLUMNS, found)
+    of_real, of_generated = found
+    unreadable = Null(f"the probe scores under {LEAST_REAL_R2} even on the real frames")
+    return {"state_r2": of_generated if of_real >= LEAST_REAL_R2 else unreadable, "state_r2_real": of_real}
 
 
 def probe_scores(state: np.ndarray, real: np.ndarray, generated: np.ndarray) -> tuple[float, float] | Null:
@@ -59,20 +58,16 @@ def probe_scores(state: np.ndarray, real: np.ndarray, generated: np.ndarray) -> 
     return float(of_real), float(of_generated)
 
 
-def _states(meta: File, length: int) -> Iterator[tuple[str, np.ndarray]]:
-    """Each column's state (length, K), with both arms side by side where there are two."""
+def _positions(meta: File, length: int) -> np.ndarray | None:
+    """The end effector's positions (length, 3), with both arms' side by side where there are two."""
     try:
-        with np.load(io.BytesIO(meta.read())) as archive:
-            poses, grippers = (
-                [archive[name + arm].astype(np.float64) for arm in ARMS if name + arm in archive]
-                for name in ("ee_pose", "gripper_openness")
-            )
+        with np.lib.npyio.NpzFile(io.BytesIO(meta.read())) as archive:
+            arms = [archive[name].astype(np.float64) for name in POSES if name in archive]
     except (zipfile.BadZipFile, zlib.error, ValueError, TypeError, EOFError) as error:
         raise BadInput(f"cannot read {meta.name}: {error}") from error
-    if any(pose.shape[1:] != (4, 4) for pose in poses):
-        raise BadInput(f"ee_pose in {meta.name} must have shape (T, 4, 4)")
-    for column, arms in (("state_r2", [pose[:, :3, 3] for pose in poses]), ("gripper_r2", grippers)):
-        if any(arm.ndim == 0 or len(arm) < length or not np.isfinite(arm[:length]).all() for arm in arms):
-            raise BadInput(f"{meta.name} does not hold a finite state for each of the {length} frames")
-        if arms:
-            yield column, np.hstack([arm[:length].reshape(length, -1) for arm in arms])
+    for poses in arms:
+        if poses.shape[1:] != (4, 4):
+            raise BadInput(f"ee_pose in {meta.name} must have shape (T, 4, 4), not {poses.shape}")
+        if len(poses) < length or not np.isfinite(poses[:length]).all():
+            raise BadInput(f"{meta.name} does not hold a finite pose for each of the {length} frames")
+    return np.hstack([poses[:length, :3, 3] for poses in arms]) if arms else None

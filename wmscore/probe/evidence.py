@@ -1,0 +1,111 @@
+"""From the records of whole files to the evidence of single episodes and test rows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from wmscore.errors import Refused
+from wmscore.inputs import storage
+from wmscore.probe.items import Items
+from wmscore.probe.registry import NULL_REASONS
+from wmscore.results.evidence import Evidence, Request
+from wmscore.results.reduce import Reducer, Reduction
+from wmscore.schema import Identity, Null, Outcome, Record
+
+# By checkpoint, file name and metric.
+Found = Mapping[tuple[str, str, str], Items]
+
+
+def itemised(whole: Evidence, read: Callable[[str, str, str], Record]) -> Evidence:
+    """The samples of `whole` are files. A file's name becomes the dataset of its items."""
+    files, checkpoints, run = whole.outcomes, whole.checkpoints, whole.run
+    keys = [
+        (checkpoint, name, metric) for (checkpoint, metric), names in whole.scored.items() for name in names
+    ]
+    stored = zip(keys, storage.concurrently(lambda key: read(*key), keys), strict=True)
+    found = {key: Items.from_record(record) for key, record in stored if record.arrays}
+    if keys and not found:
+        raise Refused(f"no file has the arrays for --metrics {','.join(m.name for m in whole.metrics)}")
+    metrics = [metric for metric in whole.metrics if any(key[2] == metric.name for key in found)]
+
+    samples: dict[str, Identity] = {}
+    records: dict[tuple[str, str], dict[str, Record]] = defaultdict(dict)
+    held = set()
+    for (checkpoint, name, metric), items in found.items():
+        for item, episode, record in _one_by_one(items):
+            id = f"{name}/{item}"
+            samples[id] = Identity(id=id, episode=episode, dataset=name)
+            records[checkpoint, metric][id] = record
+            held.add((checkpoint, id))
+    # A file that no checkpoint has in a usable form stands for its items.
+    troubled = {name for (_, name), of_file in files.items() if of_file.status == "failed"}
+    for name in troubled - {sample.dataset for sample in samples.values()}:
+        samples[name] = Identity(id=name, episode=name, dataset=name)
+    _fill_gaps(records, held)
+
+    def outcome(checkpoint: str, sample: Identity) -> Outcome:
+        of_file = files[checkpoint, str(sample.dataset)]
+        lacking = of_file.status == "ok" and (checkpoint, sample.id) not in held
+        return Outcome("missing", "another checkpoint's file has it") if lacking else of_file
+
+    def reduce(requests: Sequence[Request]) -> list[Reduction]:
+        declared = {metric.name: metric for metric in metrics}
+        return [
+            Reducer(declared[metric], [samples[id] for id in ids], {})(records[checkpoint, metric])
+            for checkpoint, metric, ids in requests
+        ]
+
+    return Evidence(
+        samples=list(samples.values()),
+        checkpoints=checkpoints,
+        metrics=metrics,
+        outcomes={(c, sample.id): outcome(c, sample) for c in checkpoints for sample in samples.values()},
+        scored={key: tuple(by_id) for key, by_id in records.items()},
+        reduce=reduce,
+        film_strips=lambda pairs: [None] * len(pairs),
+        run={
+            **run,
+            "protocol": {"name": "probe"},
+            "metrics": {metric.name: run["metrics"][metric.name] for metric in metrics},
+            "warnings": [*run["warnings"], *_different_tasks(found)],
+        },
+    )
+
+
+def _one_by_one(items: Items) -> Iterator[tuple[str, str, Record]]:
+    for i, (id, episode) in enumerate(zip(items.ids.tolist(), items.episodes.tolist(), strict=True)):
+        scores = {
+            column: Null(NULL_REASONS[column]) if np.isnan(values[i]) else values[i]
+            for column, values in items.values.items()
+        }
+        yield id, episode, Record(scores, {column: steps[i] for column, steps in items.steps.items()})
+
+
+def _fill_gaps(records: dict[tuple[str, str], dict[str, Record]], held: set[tuple[str, str]]) -> None:
+    """A checkpoint that did not save what another did is incomplete in those columns."""
+    columns: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for (_, metric), by_id in records.items():
+        for id, record in by_id.items():
+            columns[id][metric].update(record.scores)
+    unsaved = Null("its file lacks the arrays for it", own_fault=True)
+    for checkpoint, id in held:
+        for metric, names in columns[id].items():
+            own = records[checkpoint, metric].get(id, Record())
+            if len(own.scores) < len(names):
+                records[checkpoint, metric][id] = Record(
+                    {**dict.fromkeys(names, unsaved), **own.scores}, own.frames
+                )
+
+
+def _different_tasks(found: Found) -> Iterator[str]:
+    """Checkpoints are paired row by row, which means little unless the rows ask the same."""
+    askers: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for (checkpoint, name, metric), items in found.items():
+        askers[name, metric].setdefault(items.task, checkpoint)
+    differing = {name: list(by_task.values()) for (name, _), by_task in askers.items() if len(by_task) > 1}
+    for name, (first, second, *_) in differing.items():
+        yield (
+            f"In {name}, {first} and {second} were not given the same task: "
+            "their labels, goals or horizon differ, or come in another order."
+        )
