@@ -38,6 +38,7 @@ METRICS = [
     ),
 ]
 FRAMES = 9
+HOSTILE_NAMES = ["<script>", "=1+1", "a_b$c|d", "[red]_x_ *y* `z` &amp; ~~w~~", '"><img src=x>']
 
 
 @dataclass

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from wmscore.commands import rollouts
 from wmscore.errors import Refused
+from wmscore.inputs import storage
 
 if TYPE_CHECKING:
     from wmscore.results.model import Results
@@ -16,7 +18,6 @@ REGRESSION_EXIT_CODE = 4
 
 def _read(*uris: str) -> dict[str, Results]:
     """The results in each output folder, by its full URI."""
-    from wmscore.inputs import storage
     from wmscore.results import folder
 
     def read(uri: str) -> Results:
@@ -41,7 +42,6 @@ def _names(_context: click.Context, _option: click.Parameter, text: str) -> list
 @click.argument("out")
 def report(out: str) -> None:
     """Rebuild report.html and report.md from the output folder OUT, and print the leaderboard."""
-    from wmscore.inputs import storage
     from wmscore.results import terminal
     from wmscore.results.report import write_report
 
@@ -87,8 +87,15 @@ def table(out: tuple[str, ...], form: str, metrics: list[str], intervals: bool) 
     "--metrics",
     default="",
     callback=_names,
-    help="The scores that --fail-on-regression watches, comma-separated. Default: the one that ranks.",
+    help="The scores that --fail-on-regression watches, comma-separated. Default: the one that ranks. "
+    "For rollouts: the diagnostics to run.",
 )
+@click.option(
+    "--output",
+    metavar="DIR",
+    help="For rollouts: where to keep both reports. The flags below are for rollouts too.",
+)
+@rollouts.rollout_flags(without=("metrics",))
 def compare(
     old: str,
     new: str,
@@ -97,25 +104,39 @@ def compare(
     new_checkpoint: str | None,
     fail_on_regression: bool,
     metrics: list[str],
-) -> None:
+    **flags: Any,
+) -> int:
     """Say whether NEW is better or worse than OLD.
 
     OLD and NEW are two output folders or, with --out, two checkpoints of one. Between folders,
     checkpoints of the same name are compared; where there are none, the best of each.
-    """
-    from wmscore.results import versus
 
+    They may also be two rollouts, as videos or as folders that `analyze` wrote.
+    """
+    single = out is None and (rollouts.is_rollout(old) or rollouts.is_rollout(new))
+    if (single or out) and (old_checkpoint or new_checkpoint):
+        raise Refused("--old-checkpoint and --new-checkpoint choose from two output folders")
+    if single:
+        if fail_on_regression:
+            raise Refused("one rollout a side cannot show a significant regression; score a sweep instead")
+        flags["out"] = flags.pop("output")
+        rollouts.compare_rollouts(old, new, {**flags, "metrics": metrics or None})
+        return 0
+    if given := next((name for name, value in flags.items() if value is not None), None):
+        raise Refused(f"--{given.replace('_', '-')} applies to rollouts, and these are a sweep's results")
     if metrics and not fail_on_regression:
         raise Refused("--metrics names the scores that --fail-on-regression watches; add that flag")
+
+    from wmscore.results import versus
+    from wmscore.results.words import printable
+
     if out is None:
         compared = versus.across(_read(old, new), old_checkpoint, new_checkpoint)
-    elif old_checkpoint or new_checkpoint:
-        raise Refused("with --out, OLD and NEW already name the checkpoints")
     else:
         (results,) = _read(out).values()
         compared = versus.within(results, old, new)
     compared.show()
-    if fail_on_regression and (regressions := list(compared.regressions(metrics))):
-        for regression in regressions:
-            click.echo(f"Regression: {regression}.", err=True)
-        raise SystemExit(REGRESSION_EXIT_CODE)
+    regressions = list(compared.regressions(metrics)) if fail_on_regression else []
+    for regression in regressions:
+        click.echo(f"Regression: {printable(regression)}.", err=True)
+    return REGRESSION_EXIT_CODE if regressions else 0

@@ -5,9 +5,9 @@ textbook estimator, so pairs of rows from one episode are left out of all three 
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from wmscore.errors import Refused
+from wmscore.metrics.arguments import Array
 from wmscore.metrics.frechet import feature_rows
 
 _BLOCK = 2048
@@ -44,7 +44,7 @@ def distance_and_influence(
     return float(distance), 2 * (totals - distance * pairs) / pairs.sum()
 
 
-def kernel_distance(generated: ArrayLike, real: ArrayLike, episodes: ArrayLike | None = None) -> float:
+def kernel_distance(generated: Array, real: Array, episodes: Array | None = None) -> float:
     """The unbiased kernel distance of paired (N, D) features; `episodes` labels rows that belong together.
 
     It averages zero for equal distributions, so a single value may be negative.
@@ -52,7 +52,7 @@ def kernel_distance(generated: ArrayLike, real: ArrayLike, episodes: ArrayLike |
     >>> kernel_distance([[1.0], [1.0]], [[0.0], [0.0]])
     7.0
     """
-    x, y = (feature_rows(side).astype(np.float64) for side in (generated, real))
+    x, y = feature_rows("generated", generated).astype(float), feature_rows("real", real).astype(float)
     labels = np.arange(len(x)) if episodes is None else np.asarray(episodes)
     if x.shape != y.shape or labels.shape != (len(x),):
         raise Refused(f"expected paired rows, one label each, got {x.shape}, {y.shape} and {labels.shape}")

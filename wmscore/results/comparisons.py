@@ -61,8 +61,10 @@ def compare(
     tests = paired_tests(differences, episodes, options.confidence, options.seed)
     difference = tests.means.value if panel.score.per_clip else exact
     both = np.concatenate([difference, 0 - difference])
-    margin, p_value, different, too_few, n, counts = (
-        np.tile(column, 2) for column in (*tests[1:], tests.means.n, tests.means.episodes)
+    low, high = both - np.r_[tests.below, tests.above], both + np.r_[tests.above, tests.below]
+    p_value, different, too_few, n, counts = (
+        np.tile(column, 2)
+        for column in (tests.p_value, tests.different, tests.too_few, tests.means.n, tests.means.episodes)
     )
     gain = np.where(different, np.sign(both) * panel.score.sign, 0).astype(int)
     names = pa.array(panel.checkpoints, pa.string())
@@ -70,7 +72,7 @@ def compare(
         names.take(np.concatenate([a, b])),
         names.take(np.concatenate([b, a])),
         pa.repeat(panel.score.name, len(both)),
-        *(pa.array(x, mask=np.isnan(x)) for x in (both, both - margin, both + margin, p_value)),
+        *(pa.array(x, mask=np.isnan(x)) for x in (both, low, high, p_value)),
         pa.array(_VERDICTS).take(np.where(too_few, 3, gain + 1)),
         n,
         counts,

@@ -23,6 +23,9 @@ _PATH_POINTS = 200
 def exhibits(
     gathered: Gathered, panels: Iterable[Panel], ranking: Panel | None, order: Sequence[str]
 ) -> dict[str, Any]:
+    # A probe's samples are not videos.
+    if gathered.evidence.run["protocol"]["name"] == "probe":
+        return {"worst": [], "regressions": [], "paths": []}
     if ranking is None or ranking.score.kind != "mean":
         ranking = ranking_panel(gathered, (panel for panel in panels if panel.score.kind == "mean"), None)
     worst = _worst_clips(gathered, ranking, order[0]) if ranking else []

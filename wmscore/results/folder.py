@@ -52,9 +52,8 @@ def read(get: Callable[[str], bytes]) -> Results:
         raise Refused(f"run.json is damaged ({error}); run the sweep again") from error
     found = run.pop("format", None) if isinstance(run, dict) else None
     if found != FORMAT:
-        raise Refused(
-            f"run.json has format {found}, and this wmscore reads format {FORMAT}; run the sweep again"
-        )
+        remedy = "upgrade wmscore" if isinstance(found, int) and found > FORMAT else "run the sweep again"
+        raise Refused(f"run.json has format {found}, and this wmscore reads format {FORMAT}; {remedy}")
     hashes = run.pop("files")
 
     def get_listed(name: str) -> bytes:

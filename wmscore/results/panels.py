@@ -49,7 +49,7 @@ def measured(reduction: Reduction, score: Score) -> Collection[str]:
 
 def _clip_terms(reduction: Reduction, score: Score) -> dict[str, float]:
     values = reduction.scores.get(score.name, {})
-    if score.kind == "mean":
+    if score.kind != "share":
         return dict(values)
     spared = (id for id, null in reduction.nulls.get(score.name, {}).items() if not null.own_fault)
     return dict.fromkeys(spared, 0.0) | dict.fromkeys(values, 1.0)

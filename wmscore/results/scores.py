@@ -11,7 +11,7 @@ from wmscore.schema import Declaration
 class Score:
     name: str
     metric: str
-    kind: Literal["mean", "share", "frechet", "kernel", "rank"]
+    kind: Literal["mean", "rate", "share", "frechet", "kernel", "rank"]
     better: Literal["higher", "lower"] | None
     description: str
     unit: str = ""
@@ -19,7 +19,7 @@ class Score:
 
     @property
     def per_clip(self) -> bool:
-        return self.kind in ("mean", "share")
+        return self.kind in ("mean", "rate", "share")
 
     @property
     def sign(self) -> int:

@@ -66,9 +66,8 @@ class SetScorer:
             return SetScore(len(members), reason="needs two clips or more")
         key = members.tobytes()
         if key not in self._factors:
-            self._factors[key] = FrechetReference(np.concatenate([self._real[i] for i in members]))
-        rows = np.concatenate([generated[i] for i in members])
-        value, influence = self._factors[key].distance_and_influence(rows)
+            self._factors[key] = FrechetReference([self._real[i] for i in members])
+        value, influence = self._factors[key].distance_and_influence([generated[i] for i in members])
         sizes = self._sizes[members]
         return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))
 

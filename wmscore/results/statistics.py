@@ -20,18 +20,26 @@ class Means(NamedTuple):
     """For each row of terms; NaN where too few episodes leave a figure unknown."""
 
     value: np.ndarray
-    n: np.ndarray
-    episodes: np.ndarray
     error: np.ndarray
-    # The jackknife's pseudo-values, (rows, episodes): as if independent and of equal weight. 0 where absent.
-    pseudo: np.ndarray
+    # Both (rows, episodes): how many terms an episode has, and their total distance from the row's mean.
+    sizes: np.ndarray
+    residuals: np.ndarray
+
+    @property
+    def n(self) -> np.ndarray:
+        return self.sizes.sum(axis=1)
+
+    @property
+    def episodes(self) -> np.ndarray:
+        return np.count_nonzero(self.sizes, axis=1)
 
 
 class Tests(NamedTuple):
-    """For each pair. The margin is half the width of a simultaneous interval around the difference."""
+    """For each pair. Its interval reaches `below` under the difference and `above` over it."""
 
     means: Means
-    margin: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
     p_value: np.ndarray
     different: np.ndarray
     too_few: np.ndarray
@@ -52,15 +60,18 @@ def means(terms: np.ndarray, episodes: np.ndarray) -> Means:
     n, count = sizes.sum(axis=1), (sizes > 0).sum(axis=1)
     value = _ratio(np.nansum(terms, axis=1), n)
     residuals = np.add.reduceat(np.where(present, terms - value[:, None], 0), starts, axis=1)
-    deviations = (count[:, None] - 1) * _ratio(residuals, n[:, None] - sizes, 0)
-    deviations = np.where(sizes > 0, deviations - _ratio(deviations.sum(axis=1), count)[:, None], 0)
-    error = np.sqrt(_ratio(np.square(deviations).sum(axis=1), count * (count - 1)))
-    return Means(value, n, count, error, np.where(sizes > 0, value[:, None] + deviations, 0))
+    shifts = _ratio(residuals, n[:, None] - sizes, 0)
+    shifts = np.where(sizes > 0, shifts - _ratio(shifts.sum(axis=1), count)[:, None], 0)
+    variance = np.square(shifts).sum(axis=1) * _ratio(count - 1, count)
+    return Means(value, np.where(count > 1, np.sqrt(variance), np.nan), sizes, residuals)
 
 
 def margins(estimate: Means, confidence: float) -> np.ndarray:
     """Half the width of Student's interval."""
-    return stdtrit(np.maximum(estimate.episodes - 1, 1), (1 + confidence) / 2) * estimate.error
+    # Satterthwaite's count: the number of episodes, or less where a few large ones carry the variance.
+    weights = np.square(estimate.sizes, dtype=float)
+    effective = _ratio(np.square(weights.sum(axis=1)), np.square(weights).sum(axis=1))
+    return stdtrit(np.maximum(effective - 1, 1), (1 + confidence) / 2) * estimate.error
 
 
 def share_intervals(estimate: Means, confidence: float) -> tuple[np.ndarray, np.ndarray]:
@@ -80,7 +91,8 @@ def paired_tests(differences: np.ndarray, episodes: np.ndarray, confidence: floa
     alpha = round(1 - confidence, 12)
     # Below this many episodes even a clean sweep is not rare enough.
     testable = 2.0 ** (1 - estimate.episodes) <= alpha
-    scaled = _ratio(estimate.pseudo, np.linalg.norm(estimate.pseudo, axis=1, keepdims=True), 0)
+    totals = estimate.residuals + estimate.sizes * np.nan_to_num(estimate.value)[:, None]
+    scaled = _ratio(totals, np.linalg.norm(totals, axis=1, keepdims=True), 0)
     family = scaled[testable]
     family = family[:, family.any(axis=0)]
     flips = _sign_flips(family.shape[1], round(100 / alpha), seed)
@@ -91,18 +103,23 @@ def paired_tests(differences: np.ndarray, episodes: np.ndarray, confidence: floa
 
     as_large = len(largest) - np.searchsorted(largest, np.abs(scaled.sum(axis=1)) - _ROUNDING)
     allowed = int(alpha * len(largest) + _ROUNDING)
-    critical = largest[-1 - allowed]
-    # The statistic is at most the root of the number of episodes; this turns it into Student's t.
-    room = estimate.episodes - (critical + _ROUNDING) ** 2
-    too_few = ~testable | (room <= 0)
-    margin = critical * np.sqrt(_ratio(estimate.episodes - 1.0, room).clip(0)) * estimate.error
-    return Tests(
-        estimate,
-        margin=np.where(too_few, np.nan, margin),
-        p_value=np.where(too_few, np.nan, as_large / len(largest)),
-        different=~too_few & (as_large <= allowed),
-        too_few=too_few,
-    )
+    below, above = _not_rejected(estimate, largest[-1 - allowed] + _ROUNDING)
+    too_few = ~testable | np.isnan(above)
+    below, above, p_value = np.where(too_few, np.nan, [below, above, as_large / len(largest)])
+    return Tests(estimate, below, above, p_value, ~too_few & (as_large <= allowed), too_few)
+
+
+def _not_rejected(estimate: Means, critical: float) -> tuple[np.ndarray, np.ndarray]:
+    """How far below and above the mean a true difference could lie with the statistic under `critical`.
+
+    The ends are the roots of a quadratic, as in Fieller's interval. They are NaN where it has no ends:
+    then not even a huge difference in every clip would show.
+    """
+    sizes, residuals = critical * estimate.sizes, critical * estimate.residuals
+    room = np.square(estimate.n) - np.square(sizes).sum(axis=1)
+    lean = _ratio((sizes * residuals).sum(axis=1), room)
+    reach = np.sqrt(np.square(lean) + _ratio(np.square(residuals).sum(axis=1), room))
+    return reach + lean, reach - lean
 
 
 def _sign_flips(episodes: int, resamples: int, seed: int) -> np.ndarray:

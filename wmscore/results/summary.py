@@ -56,7 +56,7 @@ def _is_reported(score: Score, group: Group) -> bool:
 def _intervals(
     score: Score, values: np.ndarray, estimate: statistics.Means, confidence: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    if score.kind == "share":
+    if score.kind in ("rate", "share"):
         return statistics.share_intervals(estimate, confidence)
     margin = statistics.margins(estimate, confidence)
     if not score.per_clip:
@@ -82,7 +82,7 @@ def _rows(
     ids = [gathered.ids[i] for i in members]
 
     for i, (name, reduction) in enumerate(zip(panel.checkpoints, reductions, strict=True)):
-        n, episodes, reason = int(estimate.n[i]), int(estimate.episodes[i]), None
+        n, episodes, reason = int(estimate.sizes[i].sum()), int(np.count_nonzero(estimate.sizes[i])), None
         if np.isnan(values[i]):
             behind = measured(reduction, score)
             numbers = [gathered.episodes[j] for j in members if gathered.ids[j] in behind]

@@ -73,7 +73,9 @@ def show(results: Results) -> None:
             [plain("n"), *(plain(str(row.n)) for row in rows)],
         ]
         scores = [
-            [plain(board.heading(s)), *(styled(row.cells[s.name]) for row in rows)] for s in board.main_scores
+            [plain(board.heading(s)), *(styled(row.cells[s.name]) for row in rows)]
+            for s in board.main_scores
+            if s.kind != "kernel" or s.name == board.rank_by
         ]
         print_columns(fixed, scores)
         console.print(plain(board.legend(mark="*"), "dim"), end="\n\n")

@@ -11,7 +11,7 @@ ARROWS = {"higher": " ↑", "lower": " ↓", None: ""}
 
 def number_format(score: Score, values: Iterable[float | None]) -> Callable[[float], str]:
     """One format for a whole column: four significant digits of its typical value."""
-    if score.kind == "share":
+    if score.kind in ("rate", "share"):
         return "{:.0%}".format
     typical = median([abs(value) for value in values if value and math.isfinite(value)] or [1])
     if not 1e-4 <= typical < 1e7:

@@ -17,7 +17,7 @@ from wmscore.sweep.store import Store, digest
 T = TypeVar("T")
 
 # Checkpoints that share one factorisation of the reference's features.
-_CHECKPOINTS_PER_BATCH = 13
+CHECKPOINTS_PER_BATCH = 13
 
 
 class LostRecords(WmscoreError):
@@ -92,9 +92,9 @@ class Reductions:
             if not self._known[key]:
                 waiting[request.metric, request.samples][key] = request
         batches = [
-            self._batch(dict(list(alike.items())[start : start + _CHECKPOINTS_PER_BATCH]))
+            self._batch(dict(list(alike.items())[start : start + CHECKPOINTS_PER_BATCH]))
             for alike in waiting.values()
-            for start in range(0, len(alike), _CHECKPOINTS_PER_BATCH)
+            for start in range(0, len(alike), CHECKPOINTS_PER_BATCH)
         ]
         lost: set[str] = set()
         for made, unreadable in self._spread(batches) if batches else ():

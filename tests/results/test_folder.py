@@ -1,0 +1,100 @@
+import csv
+import io
+import json
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.results.sweeps import make_sweep
+from wmscore.errors import Refused
+from wmscore.results import folder
+from wmscore.results.filmstrip import film_strip
+
+
+def written(results):
+    files = {}
+    folder.write(results, files.__setitem__)
+    return files
+
+
+def read(files):
+    def get(name):
+        if name not in files:
+            raise FileNotFoundError(name)
+        return files[name]
+
+    return folder.read(get)
+
+
+@pytest.fixture(scope="module")
+def results():
+    sweep = make_sweep({"=1+1": 1, "b": 2}, episodes=5)
+    sweep.lose("b", sweep.ids[:3])
+    return sweep.results()
+
+
+def test_a_folder_reads_back_as_written(results):
+    files = written(results)
+    assert read(files) == results
+    assert list(files)[-1] == "run.json"
+
+
+def test_what_is_unknown_is_null_and_never_nan(results):
+    for table in (results.samples, results.frames, results.summary, results.comparisons):
+        for column in table.columns:
+            assert column.type != pa.float64() or np.isfinite(column.drop_null()).all()
+    assert results.samples["psnr"].null_count and results.comparisons["p_value"].null_count
+
+
+def test_the_csv_has_the_summarys_numbers_and_no_formula(results):
+    rows = list(csv.DictReader(io.StringIO(written(results)["summary.csv"].decode())))
+    assert rows[0]["checkpoint"] == "'=1+1"
+    for column in ("value", "ci_low"):
+        assert [float(row[column]) if row[column] else None for row in rows] == results.summary[
+            column
+        ].to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "complaint"),
+    [
+        ("summary.parquet", lambda content: content[:-1], "summary.parquet is not the file"),
+        ("run.json", lambda content: content[:-9], "run.json is damaged"),
+        (
+            "run.json",
+            lambda content: json.dumps(json.loads(content) | {"format": 99}).encode(),
+            "format 99.*upgrade wmscore",
+        ),
+        ("frames.parquet", None, "no frames.parquet"),
+    ],
+)
+def test_a_broken_folder_is_refused(results, name, change, complaint):
+    files = written(results)
+    content = files.pop(name)
+    with pytest.raises(Refused, match=complaint):
+        read(files | {name: change(content)} if change else files)
+
+
+@pytest.mark.parametrize("lost", [0, 2])
+def test_a_sweep_with_next_to_nothing_still_writes_its_folder(lost):
+    sweep = make_sweep({"a": 1}, episodes=2, cameras=1)
+    sweep.lose("a", sweep.ids[:lost])
+    assert read(written(sweep.results())).best == (None if lost else "a")
+
+
+def test_a_film_strip_keeps_colours_and_shows_where_the_error_is():
+    reference = np.zeros((2, 48, 64, 3), np.uint8)
+    reference[..., 0] = 255
+    generation = reference.copy()
+    generation[1] = (0, 255, 0)
+    picture = cv2.imdecode(
+        np.frombuffer(film_strip(reference, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR_RGB
+    )
+    height, width = picture.shape[:2]
+    centres = picture[height // 6 :: height // 3, width // 4 :: width // 2].astype(int)
+    assert np.abs(centres[:2] - [[(255, 0, 0), (255, 0, 0)], [(255, 0, 0), (0, 255, 0)]]).max() < 8
+    assert centres[2, 0].sum() < 30 and centres[2, 1].sum() > 600
+    alone = cv2.imdecode(np.frombuffer(film_strip(None, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR)
+    assert alone.shape[0] == height // 3
