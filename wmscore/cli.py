@@ -55,7 +55,7 @@ def _fail(message: str, code: int) -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    """Exits with what the command returns: 0, or 3 for missing or failed pairs. 2 is a refusal, 1 all else."""
+    """Exits with the command's own code, with 2 for a refusal, or with 1 for anything else."""
     # `ray job stop` sends SIGTERM, which should end the run as tidily as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

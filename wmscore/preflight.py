@@ -66,7 +66,7 @@ def preflight(job: Job) -> Findings:
     storage.concurrently(inspect, _to_inspect(plan), threads=4)
     pairs = len(plan.checkpoints) * len(plan.samples)
     facts = [
-        f"{len(plan.checkpoints)} checkpoints × {len(plan.samples)} samples under the {job.protocol.name} protocol.",
+        f"{len(plan.checkpoints)} checkpoints × {len(plan.samples)} samples; protocol {job.protocol.name}.",
         f"{len(pixels)} of the {pairs} pairs were decoded, and are sound.",
         f"{job.options.out} and the store can be written.",
         *(

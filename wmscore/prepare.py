@@ -104,7 +104,7 @@ class Preparation:
         if device == "cpu" and latent_l2.METRIC in metrics and "latent_l2" not in (settings.metrics or ()):
             metrics.remove(latent_l2.METRIC)
             warnings.append(
-                "latent_l2 was left out: without a GPU it takes minutes a clip. Name it in --metrics to run it."
+                "latent_l2 was left out: without a GPU it takes minutes a clip. --metrics can name it."
             )
         check_rank_by(settings, metrics)
         check_destination(settings)

@@ -46,7 +46,7 @@ def _named_uris(value: Any) -> Any:
         return value
     named: dict[str, str] = {}
     for entry in _listed(value):
-        # A name may hold "=" too, as in lr=0.1, and so may a path; an S3 URI or an absolute path shows its start.
+        # Names (lr=0.1) and paths may hold "=" too. An S3 URI or an absolute path shows where it starts.
         parts = re.fullmatch(r"(.+?)=((?:s3://|[/~.]).*)", str(entry)) or re.fullmatch(
             r"(.+?)=(.+)", str(entry)
         )
@@ -79,7 +79,7 @@ class InputOptions(Options):
     )
     layout: str | None = Field(
         None,
-        description="A generation's path under its checkpoint, such as {dataset}/{episode}/pred_{camera}.mp4.",
+        description="A generation's path under its checkpoint, such as {episode}/pred_{camera}.mp4.",
     )
 
     @field_validator("metrics")
@@ -113,7 +113,7 @@ class ProtocolOptions(Options):
     )
     crop: Annotated[tuple[Share, Share, Share, Share], Commas] | None = Field(
         None,
-        description="Keep LEFT,TOP,WIDTH,HEIGHT of each generated frame, as shares: 0.5,0,0.5,1 is the right half.",
+        description="Keep LEFT,TOP,WIDTH,HEIGHT of each generated frame: 0.5,0,0.5,1 is the right half.",
     )
     array_range: Annotated[tuple[float, float], Commas] | None = Field(
         None, description="Black and white in .npy and .npz clips that are not uint8, such as 0,1 or -1,1."
@@ -148,16 +148,21 @@ class WatchOptions(Options):
     )
 
 
-if TYPE_CHECKING:
-    MetricOptions = Options
-else:
-    _declared = [metric.options for metric in METRICS.values() if metric.options is not Options]
-    _leaves = [
-        kind
-        for kind in dict.fromkeys(_declared)
-        if not any(o is not kind and issubclass(o, kind) for o in _declared)
+def _every_metrics_options() -> type[Options]:
+    bases = dict.fromkeys(metric.options for metric in METRICS.values())
+    # A class that another one extends comes along with that one.
+    leaves = [
+        kind for kind in bases if not any(other is not kind and issubclass(other, kind) for other in bases)
     ]
-    MetricOptions = create_model("MetricOptions", __base__=tuple(reversed(_leaves)))
+    return create_model("MetricOptions", __base__=tuple(reversed(leaves)), __module__=__name__)
+
+
+if TYPE_CHECKING:
+
+    class MetricOptions(Options): ...
+
+else:
+    MetricOptions = _every_metrics_options()
 
 
 # Pydantic lists the last base's fields first, and so does --help.

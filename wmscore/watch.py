@@ -1,8 +1,8 @@
 """Scoring checkpoints while training writes them."""
 
 import posixpath
-import time
 from collections.abc import Callable
+from time import monotonic, sleep
 
 from natsort import natsorted
 
@@ -40,7 +40,7 @@ def watch(settings: Settings, session: Session, on_round: Callable[[Results], No
     )
     before: Generations = {}
     scored: Generations = {}
-    changed = time.monotonic()
+    changed = monotonic()
     while True:
         # The marker is looked for first, so that the listing holds all that was written before it.
         ended = any(storage.find(marker) for marker in markers)
@@ -49,8 +49,8 @@ def watch(settings: Settings, session: Session, on_round: Callable[[Results], No
         except NothingPaired:
             now, warnings = {}, []
         if now != before:
-            changed = time.monotonic()
-        elif ended or time.monotonic() - changed > 60 * settings.watch_idle_minutes:
+            changed = monotonic()
+        elif ended or monotonic() - changed > 60 * settings.watch_idle_minutes:
             return driver.run(with_generations(job, *preparation.generations()))
         ready = finished(now, before, len(job.samples))
         if ready and ready != scored and not ended:
@@ -58,4 +58,4 @@ def watch(settings: Settings, session: Session, on_round: Callable[[Results], No
             on_round(driver.run(with_generations(job, ready, warnings), retry_failures=False))
             scored = ready
         before = now
-        time.sleep(settings.watch_seconds)
+        sleep(settings.watch_seconds)

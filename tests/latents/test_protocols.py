@@ -163,7 +163,7 @@ def test_vqa_agrees_with_torch_world_and_shuffled_images_give_chance():
     ("changes", "named"),
     [
         ({"dataset": []}, "dataset"),
-        ({"dataset": [{"image": 0}]}, "dataset.0. has no 'question'"),
+        ({"dataset": [{"image": 0}]}, "dataset has an item without 'question'"),
         ({"dataset": [quiz(1)[0] | {"image": torch.full((3,), torch.nan)}]}, "dataset"),
         ({"dataset": [quiz(1)[0] | {"answer": "Red"}]}, "candidates"),
         ({"candidates": []}, "candidates"),

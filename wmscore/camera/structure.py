@@ -8,7 +8,7 @@ import poselib
 
 from wmscore.camera import bundle
 from wmscore.camera.bundle import DIRECTION, NEARNESS, ORIGIN, Bundle, Sightings
-from wmscore.camera.views import MIN_TRACKS, ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings
+from wmscore.camera.views import MIN_TRACKS, ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
 
 KEYFRAME_FLOW_PX = 6.0
 DEPTH_KNOWN_PX = 2.0
@@ -19,7 +19,7 @@ HEAD_KEYFRAMES = 12
 # Adjustments reach a bounded way back, which keeps time linear in the length of the video.
 LOCAL_WINDOW = 5
 WIDE_WINDOW = 40
-PLACING_POINTS = 200
+NEAR_POINTS = 60
 
 
 def _bundle(poses: list[Pose], points: np.ndarray) -> Bundle:
@@ -40,6 +40,7 @@ class Map:
         self.has_depth = np.zeros(views.n_tracks, bool)
         self.is_mapped = np.zeros(views.n_tracks, bool)
         self.usual_nearness = 1.0
+        self.residuals_px: list[float] = []
 
     def add(self, frame: int, pose: Pose) -> None:
         """Takes in a keyframe and its new points, and triangulates those whose depth is still open."""
@@ -62,7 +63,9 @@ class Map:
         """A frame's pose from the points that it shares with the map."""
         ids = self.views.ids[frame]
         usable = np.flatnonzero(self.has_depth[ids] if only_with_depth else self.is_mapped[ids])
-        usable = usable[:: 1 + len(usable) // PLACING_POINTS]
+        # Far points agree with any position, so the nearest are all kept and the others thinned.
+        usable = usable[np.argsort(-self.points[ids[usable], NEARNESS], kind="stable")]
+        usable = np.r_[usable[:NEAR_POINTS], usable[NEAR_POINTS :: 1 + len(usable) // (2 * NEAR_POINTS)]]
         if len(usable) < MIN_TRACKS:
             return None
         points = self.points[ids[usable]]
@@ -82,19 +85,22 @@ class Map:
         n_fixed = max(len(self.frames) - window - first, 1)
         ids, seen = self._sightings(self.frames[first:], n_fixed)
         state = _bundle(self.poses[first:], self.points[ids])
-        trust, scale_px = np.ones(len(seen.point)), LOSS_PX
+        # The loss follows the errors at hand: a generated scene is less rigid than a filmed one.
+        squares = bundle.squared_errors_px(state, seen)
+        typical = max(float(np.median(squares)), 0.05**2)
+        trust, scale_px = np.ones(len(squares)), max(3 * np.sqrt(typical), 0 if polish else LOSS_PX)
         if polish:
             # A track that slides, or sits on something that moves, is off in all of its frames.
-            squares = bundle.squared_errors_px(state, seen)
-            typical = max(float(np.median(squares)), 0.05**2)
             per_track = np.bincount(seen.point, squares) / (np.bincount(seen.point) - 1.5)
-            trust, scale_px = 1 / (1 + per_track[seen.point] / (4 * typical)), 3 * np.sqrt(typical)
+            trust = 1 / (1 + per_track[seen.point] / (4 * typical))
         state = bundle.adjust(state, seen, n_fixed, scale_px, iterations, trust)
         self.poses[first:] = map(Pose, state.rotations, state.centres)
         self.points[ids] = state.points
 
         squares = bundle.squared_errors_px(state, seen)
         last = np.cumsum(np.bincount(seen.point)) - 1
+        if polish:
+            self.residuals_px.append(float(np.sqrt(np.median(squares))))
         fits = squares[last] < OUTLIER_PX**2
         trusted = state.points[fits & self.has_depth[ids]]
         self.usual_nearness = bundle.usual_nearness(trusted if len(trusted) else state.points)
@@ -108,7 +114,9 @@ class Map:
         """The mean robust error in the first keyframes, by which rival maps of them are compared."""
         ids, seen = self._sightings(self.frames[:n_keyframes], n_fixed=0)
         squares = bundle.squared_errors_px(_bundle(self.poses[:n_keyframes], self.points[ids]), seen)
-        return float(np.log1p(np.minimum(squares, OUTLIER_PX**2) / LOSS_PX**2).mean())
+        later = np.flatnonzero(np.diff(seen.point) == 0) + 1
+        voters = np.bincount(seen.point[later], with_the_scene(seen.xy[later] - seen.xy[later - 1])) > 0
+        return float(np.log1p(np.minimum(squares[voters[seen.point]], OUTLIER_PX**2) / LOSS_PX**2).mean())
 
     def _sightings(self, frames: list[int], n_fixed: int) -> tuple[np.ndarray, Sightings]:
         """The tracks that a free frame and one other see, and all their sightings in `frames`."""
@@ -134,7 +142,7 @@ def _keyframes(views: Views, start: int) -> Iterator[int]:
             return
         flow_px = np.linalg.norm(after - before, axis=1) / views.pixel
         lasting = views.n_shared(last, frame + 1) if frame + 1 < len(views) else 0
-        if (flow_px > KEYFRAME_FLOW_PX).mean() > 0.25 or lasting < max(
+        if (flow_px > KEYFRAME_FLOW_PX).mean() > 0.15 or lasting < max(
             0.6 * len(views.ids[last]), MIN_TRACKS
         ):
             last = frame

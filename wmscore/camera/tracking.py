@@ -11,6 +11,7 @@ from wmscore.camera import patches
 
 MAX_PIXELS = 640 * 368
 GRID_CELLS = 1200
+MAX_TRACKS = 600
 MIN_CORRELATION = 0.8
 FRESH_CORRELATION = 0.9
 MAX_STRETCH = 2.0
@@ -83,7 +84,8 @@ class _Tracker:
         flat = _without_lighting(grey)
         if len(self.ids):
             self._follow(flat, smooth)
-        self._replenish(grey, smooth)
+        if len(self.ids) < 0.9 * MAX_TRACKS:
+            self._replenish(grey, smooth)
         self.previous = flat
 
     def _follow(self, flat: np.ndarray, smooth: np.ndarray) -> None:
@@ -134,18 +136,17 @@ class _Tracker:
         )
 
     def _replenish(self, grey: np.ndarray, smooth: np.ndarray) -> None:
-        """Starts a track at the best corner of each empty cell: corners in clumps pin a camera down badly."""
+        """Starts tracks where there are fewest: corners in clumps pin a camera down badly."""
         corners = self.detector.detect(grey)
         if not corners:
             return
         strongest_first = np.argsort([-corner.response for corner in corners], kind="stable")
         xy = np.asarray(cv2.KeyPoint.convert(corners))[strongest_first]
         cell_px = np.sqrt(grey.size / GRID_CELLS)
-        cells = (np.concatenate([self.xy, xy]) // cell_px) @ (1, GRID_CELLS)
-        first = np.unique(cells, return_index=True)[1] - len(self.ids)
-        xy = xy[np.sort(first[first >= 0])]
+        xy = xy[self._rivals(xy, cell_px) == 0]
         crowded = KDTree(np.concatenate([self.xy, xy])).query_pairs(cell_px / 2, output_type="ndarray")[:, 1]
         xy = np.delete(xy, crowded[crowded >= len(self.ids)] - len(self.ids), axis=0)
+        xy = xy[np.argsort(self._rivals(xy, 4 * cell_px), kind="stable")[: MAX_TRACKS - len(self.ids)]]
 
         warps, new_patches, solvers, certainty = _begin(smooth, xy)
         self.ids = np.concatenate([self.ids, self.born + np.arange(len(xy), dtype=np.int32)])
@@ -154,6 +155,13 @@ class _Tracker:
         self.solvers = np.concatenate([self.solvers, solvers])
         self.certainty = np.concatenate([self.certainty, certainty])
         self.born += len(xy)
+
+    def _rivals(self, xy: np.ndarray, cell_px: float) -> np.ndarray:
+        """For each corner, the tracks and the earlier corners that are in its cell."""
+        cells = (np.concatenate([self.xy, xy]) // cell_px) @ (1, GRID_CELLS)
+        order, rivals = np.argsort(cells, kind="stable"), np.empty(len(cells), int)
+        rivals[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
+        return rivals[len(self.ids) :]
 
 
 def _begin(smooth: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -38,6 +38,16 @@ def bearings(xy: np.ndarray) -> np.ndarray:
     return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
+def with_the_scene(shifts: np.ndarray) -> np.ndarray:
+    """Marks the tracks that do not stand nearly still while most move.
+
+    A game's display or a gripper is fixed to the camera. It looks like a horizon, and would vote for
+    reading every turn as a step sideways.
+    """
+    lengths = np.linalg.norm(shifts, axis=1)
+    return lengths >= 0.15 * np.median(lengths)
+
+
 def _best_rotations(covariances: np.ndarray) -> np.ndarray:
     u, _, vt = np.linalg.svd(covariances)
     u[..., 2] *= np.linalg.det(u @ vt)[..., None]
@@ -71,7 +81,7 @@ class Views:
         return {
             "max_reproj_error": limit,
             "max_epipolar_error": limit,
-            "min_iterations": 10,
+            "min_iterations": 20,
             "max_iterations": 300,
         }
 
@@ -90,11 +100,13 @@ class Views:
             weights = 1 / (1 + (errors_px(rotation) / (PARALLAX_PX / 2)) ** 2) ** 2
             rotation = _best_rotations(after.T @ (before * weights[:, None]))
         unexplained = errors_px(rotation) > PARALLAX_PX
-        return Turn(rotation, bool(unexplained.mean() > 0.5) or _spans_the_view(xy_a, unexplained))
+        return Turn(rotation, bool(unexplained.mean() > 0.5) or _ground_moves(xy_a, unexplained))
 
     def motions(self, a: int, b: int) -> list[Pose]:
         """Candidate poses of `b` with `a` at the origin: a general scene's, and the twins of a flat one."""
         xy_a, xy_b = self.matches(a, b)
+        moving = with_the_scene(xy_b - xy_a)
+        xy_a, xy_b = xy_a[moving], xy_b[moving]
         options, refinement = self.ransac_options(1.0), {"loss_scale": self.pixel / 2, "max_iterations": 20}
         general, _ = poselib.estimate_relative_pose(xy_a, xy_b, UNIT_CAMERA, UNIT_CAMERA, options, refinement)
         poses = [Pose.of(general.R, general.t)]
@@ -108,10 +120,12 @@ class Views:
         return [pose for pose in poses if np.isfinite(pose.centre).all() and pose.centre.any()]
 
 
-def _spans_the_view(xy: np.ndarray, moving: np.ndarray) -> bool:
-    """Whether a minority of tracks moves right across the view, as the ground does under a far horizon.
+def _ground_moves(xy: np.ndarray, moving: np.ndarray) -> bool:
+    """Whether the lowest tracks move right across the view, as the ground does under a far horizon.
 
-    An arm or a passer-by fills only a part of the width.
+    An arm or a passer-by leaves some of it still.
     """
     strip = (8 * (xy[:, 0] - xy[:, 0].min()) / (np.ptp(xy[:, 0]) + 1e-9)).astype(int)
-    return bool((np.bincount(strip, moving) > 0.2 * np.bincount(strip)).sum() >= 7)
+    low = np.argsort(xy[:, 1])[-(len(xy) // 5) :]
+    moved, seen = np.bincount(strip[low], moving[low]), np.bincount(strip[low])
+    return bool(moving[low].mean() > 0.8 and (moved > seen / 2).sum() >= 6)

@@ -1,8 +1,11 @@
 """Visual question answering by retrieval among candidate answers."""
 
+import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -34,14 +37,14 @@ class VQAResults:
 
     def intervals(self, confidence: float = 0.95) -> dict[str, Rate]:
         """Accuracy with its Wilson interval, for each kind and for "all"."""
-        hits: dict[str, list[bool]] = {}
-        for prediction, truth, kind in zip(self.predictions, self.truths, self.kinds, strict=True):
-            hits.setdefault(kind, []).append(prediction == truth)
-        hits[OVERALL] = [hit for of_kind in hits.values() for hit in of_kind]
-        return {kind: success_rate(of_kind, confidence) for kind, of_kind in hits.items()}
+        return {kind: success_rate(np.arange(n) < right, confidence) for kind, right, n in self._tallies()}
 
     def accuracy(self) -> dict[str, float]:
-        return {kind: rate.value for kind, rate in self.intervals().items()}
+        return {kind: right / n for kind, right, n in self._tallies()}
+
+    def _tallies(self) -> list[tuple[str, int, int]]:
+        asked, right = Counter(self.kinds), Counter(compress(self.kinds, map(eq, self.predictions, self.truths)))
+        return [*((kind, right[kind], n) for kind, n in asked.items()), (OVERALL, right.total(), asked.total())]
 
     def majority(self) -> dict[str, float]:
         """For each kind, the accuracy of always giving its commonest answer."""
@@ -94,7 +97,7 @@ def vqa(
     if candidates is None:
         candidates = getattr(dataset, "answers", None)
     if candidates is None:
-        candidates = list(dict.fromkeys(_item(dataset, i)["answer"] for i in range(count)))
+        candidates = list(dict.fromkeys(_field((dataset[i] for i in range(count)), "answer")))
     if isinstance(candidates, str) or not len(candidates):
         raise Refused(f"candidates must be a list of answers, not {candidates!r}")
     candidates = list(candidates)
@@ -106,32 +109,31 @@ def vqa(
     results = VQAResults([], [], [])
     with torch.no_grad():
         bank = model.embed_text(*tokenizer(candidates))
-        if not bank.isfinite().all():
+        if not math.isfinite(bank.sum(dtype=torch.float32)):
             raise Refused("model.embed_text gave NaN or infinity")
         for start in range(0, count, batch_size):
-            items = [_item(dataset, i) for i in range(start, min(start + batch_size, count))]
-            shown = [_item(dataset, int(i)) for i in donors[start:][:batch_size]] if shuffle_images else items
-            images = torch.stack([torch.as_tensor(item["image"]) for item in shown]).to(bank.device)
+            items = [dataset[i] for i in range(start, min(start + batch_size, count))]
+            shown = [dataset[i] for i in donors[start : start + batch_size].tolist()] if shuffle_images else items
+            images = torch.utils.data.default_collate(_field(shown, "image")).to(bank.device)
             images = images.float() if images.is_floating_point() else images
-            if not images.sum().isfinite():
+            if not math.isfinite(images.sum()):
                 raise Refused("dataset has an image that holds NaN or infinity")
-            chosen = model.retrieve(images, bank, *tokenizer([item["question"] for item in items]))
+            chosen = model.retrieve(images, bank, *tokenizer(_field(items, "question")))
             indices = as_labels("the result of model.retrieve", chosen, len(items), "the batch")
             if indices.min() < 0 or indices.max() >= len(candidates):
                 raise Refused(f"model.retrieve must give indices into the {len(candidates)} candidates")
-            results.predictions.extend(candidates[i] for i in indices.tolist())
-            results.truths.extend(item["answer"] for item in items)
-            results.kinds.extend(item["kind"] for item in items)
+            results.predictions.extend([candidates[i] for i in indices.tolist()])
+            results.truths.extend(_field(items, "answer"))
+            results.kinds.extend(_field(items, "kind"))
     if set(results.truths).isdisjoint(candidates):
         raise Refused(f"candidates holds none of the dataset's answers, such as {results.truths[0]!r}")
+    if OVERALL in results.kinds:
+        raise Refused(f"dataset has the kind {OVERALL!r}, which is the name of the total")
     return results
 
 
-def _item(dataset: Any, index: int) -> dict[str, Any]:
-    item = dataset[index]
-    for field in FIELDS:
-        if field not in item:
-            raise Refused(f"dataset[{index}] has no {field!r}; items need {', '.join(FIELDS)}")
-    if item["kind"] == OVERALL:
-        raise Refused(f"dataset[{index}] has the kind {OVERALL!r}, which is the name of the total")
-    return item
+def _field(items: Iterable[Mapping[str, Any]], name: str) -> list[Any]:
+    try:
+        return [item[name] for item in items]
+    except (KeyError, TypeError) as error:
+        raise Refused(f"dataset has an item without {name!r}; items are dicts of {', '.join(FIELDS)}") from error

@@ -136,7 +136,7 @@ def _manifest_sample(row: Row, root: str) -> Sample:
         if nearest := get_close_matches(column, set(_MANIFEST_COLUMNS) - cells.keys(), n=1, cutoff=0.6):
             raise Refused(f"{row.place} has the unknown column {column!r}; did you mean {nearest[0]!r}?")
     name = _checked_id(row, _required(row, "id"))
-    paths = {column: cells[column] for column in ("video", "mask") if column in cells}
+    paths: dict[str, str] = {column: cells[column] for column in ("video", "mask") if column in cells}
     if re.search(r"\.[a-z]+$", cells.get("pose", ""), re.IGNORECASE):
         paths["pose"] = cells["pose"]
     found = {

@@ -63,6 +63,10 @@ def _video_frames(file: File, stream: IO[bytes]) -> Iterator[Frame]:
             if video is None or video.codec_context is None:
                 raise BadInput(f"{file.name} has no video track that can be decoded")
             _check_size(file, video.width, video.height)
+            if not video.width:  # FFmpeg does not tell the size of a picture that it has refused
+                raise BadInput(
+                    f"{file.name} is damaged, or its frames are above the limit of 4096×4096 pixels"
+                )
             video.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
             # Actors already fill the cores, and frame threads lose the flag that marks damage.
             video.codec_context.thread_count = 1
@@ -79,7 +83,11 @@ def _video_frames(file: File, stream: IO[bytes]) -> Iterator[Frame]:
 
 
 def _upright_rgb(frame: av.VideoFrame, converter: VideoReformatter) -> np.ndarray:
-    rgb = converter.reformat(frame, format="rgb24", interpolation=Interpolation.BILINEAR, threads=1)
+    # FFmpeg spreads colour over pixels differently from 10 bits than from 8, by several levels at edges.
+    shallow = (
+        frame.reformat(format="yuv420p", threads=1) if frame.format.name.startswith("yuv420p1") else frame
+    )
+    rgb = converter.reformat(shallow, format="rgb24", interpolation=Interpolation.BILINEAR, threads=1)
     return np.rot90(rgb.to_ndarray(), round(frame.rotation / 90))
 
 

@@ -31,10 +31,6 @@ class Source:
     def of(cls, file: File) -> Self:
         return cls(file.uri, (file,))
 
-    @property
-    def is_fetched(self) -> bool:
-        return self.files[0].content is not None
-
     def fetched(self) -> Self:
         """Holding its bytes if they are few, so that they travel between actors with it."""
         if sum(file.size for file in self.files) > _SMALL_BYTES:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import platformdirs
 import tenacity
@@ -179,7 +179,7 @@ class File:
     def fetched(self) -> Self:
         return replace(self, content=self.read())
 
-    def open(self) -> IO[bytes]:
+    def open(self) -> io.BytesIO | io.BufferedReader:
         if self.content is not None:
             return io.BytesIO(self.content)
         return io.BufferedReader(_Ranges(self), _STREAM_BUFFER_BYTES)

@@ -16,7 +16,7 @@ _SETTLED_SECONDS = 2.0
 
 def sha256(file: File) -> str:
     with file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _sha256_if_readable(file: File) -> str | None:

@@ -46,9 +46,10 @@ class AttentiveProbe(nn.Module):
         gain, bias = self.token_norm.weight, self.token_norm.bias
         query = torch.addmv(self.query_bias, self.to_query.view(dim, dim), self.query_norm(self.query))
         seekers = torch.bmm(query.view(heads, 1, head_dim), self.to_key).view(heads, dim) * gain
-        scores = torch.bmm((seekers / math.sqrt(head_dim)).expand(len(tokens), -1, -1), tokens.mT)
-        pooled = torch.bmm(scores.softmax(2), tokens).transpose(0, 1)
-        values = torch.bmm(self.to_value * gain, pooled.mT).view(dim, -1).T
+        scores = (seekers / math.sqrt(head_dim)) @ tokens.reshape(-1, dim).T
+        attention = scores.view(heads, len(tokens), -1).softmax(2)
+        pooled = torch.bmm(attention.transpose(0, 1), tokens).transpose(0, 1)
+        values = torch.bmm(pooled, (self.to_value * gain).mT).transpose(0, 1).reshape(-1, dim)
         offset = self.merge(torch.addmv(self.value_bias, self.to_value.view(dim, dim), bias))
         state = F.linear(values, self.merge.weight, self.query + offset)
         return self.head(state + self.mlp(state))

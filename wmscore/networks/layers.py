@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from wmscore.networks import winograd
 from wmscore.networks.runtime import Runtime
 
 Triple = tuple[int, int, int]
@@ -74,10 +75,8 @@ class Conv:
         self._winograd = None
         on_cpu = (runtime.device.type, runtime.dtype) == ("cpu", torch.float32)
         wide = min(weight.shape[:2]) >= _WINOGRAD_MIN_CHANNELS
-        if on_cpu and wide and stride == (1, 1, 1) and self.kernel[1:] != (1, 1):
-            from wmscore.networks.winograd import Winograd
-
-            self._winograd = Winograd(weight, bias, relu)
+        if on_cpu and wide and stride == (1, 1, 1) and self.kernel[1:] in winograd.FILTER_SIZES:
+            self._winograd = winograd.Winograd(weight, bias, relu)
         else:
             self._weight = runtime.place(weight[:, :, 0] if self.kernel[0] == 1 else weight)
             self._bias = runtime.place(bias)

@@ -55,7 +55,7 @@ class Lpips:
 
     @torch.inference_mode()
     def distances(self, a: Features, b: Features, regions: np.ndarray | None = None) -> Tensor:
-        """(N, 2) on the device: LPIPS of each whole frame, and within `regions` (N, H, W), NaN without one."""
+        """(N, 2) on the device: LPIPS of each frame, whole and within `regions` (N, H, W) or else NaN."""
         region = None if regions is None else self._runtime.to_device(regions)[:, None].float()
         totals = torch.zeros(max(len(a[0]), len(b[0])), 2, dtype=torch.float64, device=self._runtime.device)
         for x, y in zip(a, b, strict=True):

@@ -13,7 +13,9 @@ import torch
 from torch import Tensor
 
 # Outputs per tile for each filter length. Longer tiles would save more, and lose too many digits.
-OUTPUTS_PER_TILE = {1: 1, 3: 4, 5: 4, 7: 3}
+_OUTPUTS_PER_TILE = {1: 1, 3: 4, 5: 4, 7: 3}
+# Heights and widths of the filters for which it is both faster and accurate.
+FILTER_SIZES = ((3, 3), (5, 5), (1, 3), (3, 1), (1, 7), (7, 1))
 
 _POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, -0.25)
 # Enough rows for an efficient matrix product, and few enough to stay in the cache.
@@ -28,7 +30,7 @@ class _Transforms(NamedTuple):
 
 def _transforms(taps: int) -> _Transforms:
     """Toom–Cook: evaluate polynomials at a few points and at infinity, multiply, and interpolate."""
-    outputs = OUTPUTS_PER_TILE[taps]
+    outputs = _OUTPUTS_PER_TILE[taps]
     span = outputs + taps - 1
 
     def evaluation(degree: int) -> np.ndarray:

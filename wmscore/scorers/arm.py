@@ -22,11 +22,13 @@ def _packed_regions(pair: Pair) -> list[np.ndarray] | str:
     assert pair.sample.mask is not None
     reach = round(_REACH * pair.truth.size[0])
     square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
+
+    def region(frame: np.ndarray) -> np.ndarray:
+        dark = cv2.inRange(frame, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))
+        return np.packbits(cv2.erode(dark, square) == 0, axis=-1)
+
     try:
-        return [
-            np.packbits(cv2.dilate(~cv2.inRange(frame, (0, 0, 0), (_BRIGHT,) * 3), square), axis=-1)
-            for frame in pair.truth.companion(pair.sample.mask).frames()
-        ]
+        return list(map(region, pair.truth.companion(pair.sample.mask).frames()))
     except BadInput as error:
         return f"the arm's mask cannot be used: {error}"
 

@@ -28,7 +28,7 @@ def score(pair: Pair) -> Record:
 METRIC = Metric(
     name="fvd",
     score=score,
-    variant="I3D's 400 time-averaged logits (fvd_pooled: its 1024 features); bilinear {fvd_resize} to 224×224",
+    variant="I3D's 400 time-averaged logits (fvd_pooled: 1024 features); bilinear {fvd_resize} to 224×224",
     feature_sets=(
         FeatureSet("i3d", "I3D logits of clips", frechet="fvd", kernel="kvd"),
         FeatureSet("i3d_pooled", "I3D's pooled features of clips", frechet="fvd_pooled"),

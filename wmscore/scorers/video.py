@@ -46,7 +46,7 @@ def _appearance(real: np.ndarray, generated: np.ndarray, conditioned: bool) -> d
         return {"channels": "red and blue look swapped"}
     if conditioned and error > _UNLIKE_LEVELS:
         return {
-            "first_frame": "its first frame is unlike the reference's: wrong pairing, or no conditioning frame"
+            "first_frame": "its first frame is unlike the reference's: wrong pairing, or no context frame"
         }
     return {}
 

@@ -1,32 +1,29 @@
 """The two kinds of actor. Each takes a unit, writes the records that are its own, and hands the unit on."""
 
-import ctypes
-import faulthandler
 import os
 import pickle
 import platform
-import sys
-import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cv2
 import ray
-from threadpoolctl import threadpool_limits
 
 from wmscore.errors import BadInput, Unavailable, WmscoreError
-from wmscore.inputs.video import Clip, Frozen, Generation
+from wmscore.inputs.video import Clip
 from wmscore.protocol import Protocol
 from wmscore.schema import Outcome, Record
 from wmscore.scorers.base import Arrays, Pair
 from wmscore.scorers.setup import ResidentNetworks, Setup
 from wmscore.sweep.plan import Task, Unit
+from wmscore.sweep.process import Watchdog, keep_freed_memory, limit_threads
 from wmscore.sweep.store import Store
+from wmscore.sweep.unit_clips import ReferenceFault, UnitClips
 
 _CONCURRENT_WRITES = 8
 
@@ -49,52 +46,6 @@ class Stage:
     ledger: Any
 
 
-class _Watchdog:
-    """Ends the process when it stalls, which turns a hang into a crash that the ledger counts."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._next_reset = seconds, 0.0
-
-    def beat(self) -> None:
-        if time.monotonic() >= self._next_reset:
-            self._next_reset = time.monotonic() + self._seconds / 100
-            faulthandler.dump_traceback_later(self._seconds, exit=True, file=sys.__stderr__ or sys.stderr)
-
-    def stop(self) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        self._next_reset = 0.0
-
-
-class _ReferenceFault(Exception):
-    pass
-
-
-class _Clips:
-    """A unit's clips. The reference is opened once; each task's clip is let go when its turn is over."""
-
-    def __init__(self, unit: Unit, protocol: Protocol, heartbeat: Callable[[], None]) -> None:
-        self.unit, self._protocol, self._heartbeat = unit, protocol, heartbeat
-        self.memo: dict[str, Any] = {}
-        self._reference: Clip | None = None
-
-    def reference(self, prepare: Callable[[Clip], None]) -> Clip | None:
-        if self._reference is None and self.unit.sample.video:
-            try:
-                source = self.unit.sample.video.fetched()
-                clip = Clip(source, self._protocol, self._heartbeat)
-                prepare(clip)
-            except (BadInput, Unavailable) as error:
-                raise _ReferenceFault(f"the reference cannot be used: {error}") from error
-            self._reference = clip
-            self.unit = replace(self.unit, sample=replace(self.unit.sample, video=source))
-        return self._reference
-
-    def of(self, task: Task) -> Clip:
-        if task.role == "generation" or self._reference is None:
-            return Generation(task.source, self._protocol, self._reference, self._heartbeat)
-        return Frozen(self._reference) if task.role == "frozen" else self._reference
-
-
 class CpuActor:
     """Fetches and validates the clips, and scores what needs no network. It never loads torch."""
 
@@ -105,15 +56,13 @@ class CpuActor:
         self._stage = stage
         self._batch_size = stage.batch_size
         self._networks: Mapping[str, Any] = {}
-        self._watchdog = _Watchdog(stage.stall_seconds)
+        self._watchdog = Watchdog(stage.stall_seconds)
         self._writer = ThreadPoolExecutor(_CONCURRENT_WRITES)
-        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(stage.threads)
-        threadpool_limits(stage.threads)
-        cv2.setNumThreads(1)
-        _keep_freed_memory()
+        limit_threads(stage.threads)
+        keep_freed_memory()
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        clips = _Clips(pickle.loads(row["unit"]), self._stage.protocol, self._watchdog.beat)
+        clips = UnitClips(pickle.loads(row["unit"]), self._stage.protocol, self._watchdog.beat)
         tasks, endings = clips.unit.tasks, []
         onward = []
         try:
@@ -124,7 +73,7 @@ class CpuActor:
                 if attempt:
                     task, ending = self._attempt(task, tasks[index + 1 :], clips)
                     endings.append(ending)
-                    # Writes overlap the next task. After a crash they do not, or this task would share its blame.
+                    # Writes overlap the next task; but not after a crash, or both would get the blame.
                     if attempt > 1:
                         ending.result()
                 if keys := {
@@ -137,7 +86,7 @@ class CpuActor:
             ending.result()
         return {"unit": pickle.dumps(replace(clips.unit, tasks=onward)) if self._stage.later_metrics else b""}
 
-    def _attempt(self, task: Task, following: Sequence[Task], clips: _Clips) -> tuple[Task, Future[None]]:
+    def _attempt(self, task: Task, following: Sequence[Task], clips: UnitClips) -> tuple[Task, Future[None]]:
         """The task, now holding its file's bytes, and the end of its writes."""
         self._watchdog.beat()
         writes: list[Future[None]] = []
@@ -165,7 +114,7 @@ class CpuActor:
     def _records(self, pair: Pair, task: Task, unit: Unit) -> Iterator[tuple[str, Record]]:
         for name in (name for name in task.keys if name in pair.wanted):
             self._watchdog.beat()
-            pair.stored = lambda compute, key=unit.reference_keys[name]: self._stored(key, compute)  # type: ignore[misc]
+            pair.stored = partial(self._stored, unit.reference_keys[name])
             yield task.keys[name], self._scored(name, pair)
 
     def _stored(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
@@ -187,13 +136,13 @@ class CpuActor:
             )
 
     def _failure(self, task: Task, error: Exception) -> Outcome:
-        if isinstance(error, _ReferenceFault):
+        if isinstance(error, ReferenceFault):
             return Outcome("failed", str(error), reference_at_fault=True)
         reason = str(error)
         if not isinstance(error, BadInput | Unavailable):
             # A bug that one odd input brings out must not cost the night.
             traceback.print_exception(error)
-            reason = f"unexpected {type(error).__name__}: {reason.partition(chr(10))[0]}"
+            reason = f"unexpected {type(error).__name__}: {' '.join(reason.split())[:200]}"
         if task.role == "reference":
             return Outcome("failed", f"the reference cannot be used: {reason}", reference_at_fault=True)
         return Outcome("failed", reason)
@@ -201,7 +150,7 @@ class CpuActor:
     def _prepare_reference(self, clip: Clip) -> None:
         clip.validate()
 
-    def _generation(self, task: Task, following: Sequence[Task], clips: _Clips) -> Clip:
+    def _generation(self, task: Task, following: Sequence[Task], clips: UnitClips) -> Clip:
         return clips.of(task)
 
     def _scored(self, metric: str, pair: Pair) -> Record:
@@ -210,7 +159,7 @@ class CpuActor:
 
 
 class ModelActor(CpuActor):
-    """Keeps the networks loaded. It decodes the clips again: their bytes are far smaller than their frames."""
+    """Keeps the networks loaded. It decodes the clips again: bytes travel far better than frames."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
@@ -225,7 +174,7 @@ class ModelActor(CpuActor):
     def _prepare_reference(self, clip: Clip) -> None:
         clip.preload()
 
-    def _generation(self, task: Task, following: Sequence[Task], clips: _Clips) -> Clip:
+    def _generation(self, task: Task, following: Sequence[Task], clips: UnitClips) -> Clip:
         """Decodes the next clip while the device works on this one."""
 
         def decoded(upcoming: Task) -> Clip:
@@ -236,8 +185,8 @@ class ModelActor(CpuActor):
 
         ahead, self._ahead = self._ahead, None
         clip = ahead[1].result() if ahead and ahead[0].id == task.id else clips.of(task)
-        # Only bytes in hand are safe: the CPU stage has read them, and its watchdog would have caught a bad file.
-        if self._stage.setup.device == "cuda" and following and following[0].source.is_fetched:
+        # On CPUs there is no idle core to decode with.
+        if self._stage.setup.device == "cuda" and following:
             self._ahead = following[0], self._decoder.submit(decoded, following[0])
         return clip
 
@@ -259,11 +208,3 @@ class ModelActor(CpuActor):
             self._batch_size //= 2
             pair.unit_memo.clear()
             torch.cuda.empty_cache()
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large array back to the system, and faulting its pages in again costs a fifth of the time."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for parameter in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(parameter, 1 << 30)

@@ -31,7 +31,7 @@ from wmscore.sweep.strips import film_strip
 _PACKAGES = ("ray", "torch", "av", "numpy", "numba")
 _REPAIR_ROUNDS = 2
 
-# Recasts the evidence, given a reader of records by checkpoint, sample and metric: one file may hold many items.
+# Recasts the evidence, given a reader of records by checkpoint, sample and metric.
 Retell = Callable[[Evidence, Callable[[str, str, str], Record]], Evidence]
 
 
@@ -50,7 +50,7 @@ def local_paths(job: Job) -> list[str]:
 
 
 class Driver:
-    """Runs jobs on one session. It remembers what it has computed, for the counts of a watch's later rounds."""
+    """Runs jobs on one session. It remembers what it has computed, for a watch's later rounds."""
 
     def __init__(self, session: Session) -> None:
         self._session = session

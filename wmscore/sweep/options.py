@@ -31,7 +31,7 @@ class SweepOptions(BaseModel):
     )
     weights: Uri | None = Field(
         default_factory=lambda: os.environ.get("WMSCORE_WEIGHTS") or None,
-        description="A folder or S3 prefix of weight files (WMSCORE_WEIGHTS). Default: download once and cache.",
+        description="A folder or S3 prefix of weight files (WMSCORE_WEIGHTS). Default: download them once.",
     )
     device: Annotated[Literal["auto", "cpu", "cuda"], AnyCase] = Field(
         default_factory=lambda: os.environ.get("WMSCORE_DEVICE") or "auto",  # type: ignore[arg-type]
@@ -45,8 +45,8 @@ class SweepOptions(BaseModel):
     workers: int | None = Field(
         None,
         ge=1,
-        description="The most model actors, and so GPUs, to use. Default: what this machine has; on a cluster, "
-        "what is up, and at least 8.",
+        description="The most model actors, and so GPUs, to use. Default: what this machine has; "
+        "on a cluster, what is up, and at least 8.",
     )
     cpu_workers: int | None = Field(
         None, ge=1, description="The most CPU actors. Default: to match --workers."

@@ -54,7 +54,7 @@ def score_units(
     modelled = frozenset(name for name in metrics if setup.networks_of(name))
     cpu_pool, model_pool = pools(job.options, hardware, setup.device if modelled else None, len(units))
     beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    ledger = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
+    ledger: Any = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
 
     def stage(name: str, own: frozenset[str], later: frozenset[str], pool: Pool, device: str) -> Stage:
         return Stage(

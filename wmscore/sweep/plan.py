@@ -38,7 +38,7 @@ class Task:
 
 @dataclass(frozen=True)
 class Unit:
-    """What one actor takes at a time: a sample and a few of its tasks, holding only the keys still to make."""
+    """What one actor takes at a time: a sample and a few of its tasks, with only the keys still to make."""
 
     sample: Sample
     tasks: Sequence[Task]
@@ -110,7 +110,7 @@ class Plan:
                 yield Task(digest(sample.id, contexts, clip), checkpoint, role, source, keys)
 
     def units(self, absent: Collection[str], skipped: Collection[str], workers: int) -> list[Unit]:
-        """The work that makes the `absent` records, a few checkpoints after another, so that they finish whole."""
+        """The work that makes the `absent` records: a few checkpoints at a time, so they finish whole."""
         waiting: dict[str, list[tuple[str, Task]]] = defaultdict(list)
         seen = set(skipped)
         for (checkpoint, sample), task in self.tasks.items():

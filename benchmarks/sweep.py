@@ -1,0 +1,136 @@
+"""wmscore beside the stock libraries (reference.py): whole processes, one after the other, at equal values.
+
+    python -m benchmarks.sweep CLIPS WEIGHTS [--samples 4] [--checkpoints 8]
+
+CLIPS is any folder of .mp4 files. They become a WM4VLA-layout benchmark, and degraded copies become the
+checkpoints. `python -m tests.support.weights WEIGHTS` builds weights that serve for timing. Needs ffmpeg.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import wmscore
+from wmscore.inputs.benchmarks import SPLIT_FILE
+from wmscore.results.model import Results
+
+TOLERANCES = {
+    "psnr": 1e-6,
+    "ssim": 2e-5,
+    "lpips": 1e-4,
+    "tlpips": 1e-4,
+    "latent_l2": 1e-3,
+    "fvd": 1e-3,
+    "fid": 1e-3,
+}
+RELATIVE = ("latent_l2", "fvd", "fid")
+
+
+def misses(results: Results, stock: dict[str, Any]) -> dict[str, float]:
+    """Each metric's largest difference from reference.py's output, over samples and overall figures."""
+    found = [
+        (name, row[name], value)
+        for row in results.samples.to_pylist()
+        for name, value in stock.get(row["checkpoint"], {}).get("samples", {}).get(row["sample"], {}).items()
+    ]
+    for row in results.summary.to_pylist():
+        expected = stock.get(row["checkpoint"], {}).get("overall", {})
+        if row["level"] == "overall" and row["metric"] in expected:
+            found.append((row["metric"], row["value"], expected[row["metric"]]))
+    worst: dict[str, float] = {}
+    for name, ours, theirs in found:
+        worst[name] = max(abs(ours - theirs) / (theirs if name in RELATIVE else 1), worst.get(name, 0))
+    return worst
+
+
+def encode(source: Path, target: Path, filters: str, crf: int) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    command = [
+        "ffmpeg",
+        "-v",
+        "error",
+        "-stream_loop",
+        "-1",
+        "-i",
+        source,
+        "-vf",
+        f"{filters},setpts=N/15/TB",
+    ]
+    subprocess.run(
+        [*command, *f"-r 15 -frames:v 81 -preset veryfast -crf {crf} -pix_fmt yuv420p".split(), target],
+        check=True,
+    )
+
+
+def write_sweep(clips: list[Path], root: Path, checkpoints: int) -> None:
+    rows = [{"dataset": "droid", "episode": f"episode_{i}", "camera": "0"} for i in range(len(clips))]
+    for clip, row in zip(clips, rows, strict=True):
+        reference = Path(root, "benchmark", *row.values(), "rgb.mp4")
+        encode(clip, reference, "scale=640:480", 18)
+        for step in range(checkpoints):
+            harm = 1 - step / checkpoints
+            filters = f"tmix={1 + round(3 * harm)},gblur={2 * harm},noise=alls={round(8 * harm)}:allf=t"
+            encode(
+                reference,
+                Path(root, "generations", f"step_{step + 1}", *row.values(), "gen.mp4"),
+                filters,
+                23,
+            )
+    (root / "benchmark" / SPLIT_FILE).write_text(json.dumps({"samples": rows}))
+
+
+def timed(*command: object, **variables: str) -> tuple[float, str]:
+    started = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, *map(str, command)], text=True, env=os.environ | variables
+    )
+    return time.perf_counter() - started, output
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("clips", type=Path)
+    parser.add_argument("weights", type=Path)
+    parser.add_argument("--samples", type=int, default=4)
+    parser.add_argument("--checkpoints", type=int, default=8)
+    parser.add_argument("--metrics", default="psnr,ssim,lpips,tlpips,fvd,fid")
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    clips = sorted(args.clips.rglob("*.mp4"))
+    if len(clips) < args.samples:
+        parser.error(f"{args.clips} holds fewer than {args.samples} clips")
+
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        write_sweep(clips[:: -(len(clips) // args.samples)][: args.samples], root, args.checkpoints)
+        flags = [f"--{name}={root / name}" for name in ("benchmark", "generations")]
+        flags += [f"--weights={args.weights}", f"--metrics={args.metrics}", f"--device={args.device}"]
+        stock_seconds, output = timed(Path(__file__).with_name("reference.py"), *flags)
+        print(f"reference.py: {stock_seconds:.1f} s", flush=True)
+        # An empty cache, so that hashing and trying the weights count too.
+        cache = {"WMSCORE_CACHE": str(root / "cache")}
+        for label, out, extra in (
+            ("wmscore without baselines", "a", ["--no-baselines"]),
+            ("wmscore with its defaults", "b", []),
+            ("wmscore, run again", "b", []),
+        ):
+            seconds, _ = timed("-m", "wmscore.run", *flags, f"--out={root / out}", *extra, **cache)
+            print(f"{label}: {seconds:.1f} s, {stock_seconds / seconds:.2f}× as fast", flush=True)
+        errors = misses(wmscore.load(root / "a"), json.loads(output)["checkpoints"])
+    for name, error in errors.items():
+        print(
+            f"{name}: largest {'relative ' * (name in RELATIVE)}difference {error:.1e}, tolerance {TOLERANCES[name]:g}"
+        )
+    sys.exit(any(not error <= TOLERANCES[name] for name, error in errors.items()))
+
+
+if __name__ == "__main__":
+    main()

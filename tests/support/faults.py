@@ -1,0 +1,90 @@
+"""Metrics and networks that misbehave or keep count, for the real pipeline to run."""
+
+import os
+import time
+from dataclasses import replace
+
+import ray
+import torch
+
+from wmscore.networks.i3d import I3d
+from wmscore.networks.inception import Inception
+from wmscore.networks.lpips import Lpips
+from wmscore.networks.runtime import Runtime
+from wmscore.networks.wan_vae import WanEncoder
+from wmscore.prepare import prepare
+from wmscore.settings import read_settings
+from wmscore.sweep.driver import Driver
+from wmscore.sweep.session import Session
+
+
+def log(weights_path, line):
+    with (weights_path.parent / "log").open("a") as file:
+        print(line, file=file)
+
+
+def counting(network, method):
+    """The network, logging each load and each frame that passes through it beside its weights."""
+
+    class Counting(network):
+        def __init__(self, path, runtime):
+            super().__init__(path, runtime)
+            log(path, f"load {network.__name__} {os.getpid()}")
+            self._path = path
+
+    def counted(self, frames, *arguments):
+        frames = frames if hasattr(frames, "shape") else list(frames)
+        log(self._path, f"pass {network.__name__} {arguments[0] if arguments else len(frames)}")
+        return getattr(network, method)(self, frames, *arguments)
+
+    setattr(Counting, method, counted)
+    return Counting
+
+
+CountingLpips, CountingInception = counting(Lpips, "features"), counting(Inception, "features")
+CountingI3d, CountingWanEncoder = counting(I3d, "features"), counting(WanEncoder, "latents")
+
+
+class SmallMemoryLpips(Lpips):
+    def features(self, frames):
+        if len(frames) > 2:
+            raise torch.OutOfMemoryError("out of memory")
+        return super().features(frames)
+
+
+class LogicalGpuLpips(Lpips):
+    """Computes on the CPU, slowly, and logs the GPU that Ray gave it."""
+
+    def __init__(self, path, runtime):
+        super().__init__(path, Runtime.on("cpu"))
+        context = ray.get_runtime_context()
+        print(
+            f"LOADED for {runtime.device} with {len(ray.get_gpu_ids())} GPU on {context.get_node_id()}",
+            flush=True,
+        )
+
+    def features(self, frames):
+        time.sleep(0.1)
+        return super().features(frames)
+
+
+def job_of(settings, session, loaders=None):
+    """The job of these settings, with other classes of this module in place of the networks'."""
+    job = prepare(read_settings(None, settings), session.device)
+    weights = dict(job.setup.weights)
+    for name, loader in (loaders or {}).items():
+        weights[name] = replace(
+            weights[name], network=replace(weights[name].network, loader=f"{__name__}:{loader}")
+        )
+    return replace(job, setup=replace(job.setup, weights=weights))
+
+
+def run_with(settings, loaders=None, before_psnr=None):
+    """`before_psnr` is called with each pair, in the actor."""
+    with Session() as session:
+        job = job_of(settings, session, loaders)
+        if before_psnr:
+            psnr = job.setup.metrics["psnr"]
+            hooked = replace(psnr, score=lambda pair: before_psnr(pair) or psnr.score(pair))
+            job = replace(job, setup=replace(job.setup, metrics={**job.setup.metrics, "psnr": hooked}))
+        return Driver(session).run(job)

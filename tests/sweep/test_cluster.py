@@ -1,0 +1,150 @@
+"""Runs attached to real clusters on loopback."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+import wmscore
+from tests.conftest import ROOT
+from tests.support.clips import as_flags, run_command, same_rows, write_sweep
+from tests.support.servers import free_port, listens, wait_until
+from wmscore.inputs import storage
+
+RAY = [sys.executable, "-m", "ray.scripts.scripts"]
+
+
+@pytest.fixture(scope="module")
+def environment(tmp_path_factory):
+    # A head asks the cloud metadata addresses where it is, unless it finds this file.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return os.environ | {"HOME": str(home), "RAY_DEDUP_LOGS": "0"}
+
+
+@pytest.fixture(scope="module")
+def head(environment):
+    """The `ray job` command of a running head, and the head's process."""
+    port, dashboard = free_port(), free_port()
+    ports = {"port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": free_port()}
+    command = [
+        *RAY,
+        "start",
+        "--head",
+        "--block",
+        "--ray-client-server-port",
+        str(free_port()),
+        *as_flags(ports),
+    ]
+    # The code must come from the job's working folder.
+    with subprocess.Popen(
+        command, env=environment | {"PYTHONPATH": ""}, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            wait_until(lambda: listens(dashboard) and listens(ports["dashboard_agent_listen_port"]))
+
+            def job(verb, *arguments, cwd=None):
+                command = [*RAY, "job", verb, "--address", f"http://127.0.0.1:{dashboard}", *arguments]
+                return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
+
+            yield job, psutil.Process(process.pid)
+        finally:
+            children = psutil.Process(process.pid).children(recursive=True)
+            process.terminate()
+            for child in psutil.wait_procs(children, timeout=10)[1]:
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkout")
+    shutil.copytree(ROOT / "wmscore", folder / "wmscore", ignore=shutil.ignore_patterns("__pycache__"))
+    return folder
+
+
+def test_ray_job_submit_from_s3_to_s3(head, checkout, scored, bucket):
+    settings = write_sweep(bucket)
+    storage.write(
+        f"{bucket}/job.yaml", "".join(f"{name}: {value}\n" for name, value in settings.items()).encode()
+    )
+    variables = f'{{"env_vars": {{"WMSCORE_JOB": "{bucket}/job.yaml"}}}}'
+    entrypoint = "--", sys.executable, "-m", "wmscore.run"
+    done = head[0]("submit", "--working-dir", ".", "--runtime-env-json", variables, *entrypoint, cwd=checkout)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert same_rows(wmscore.load(settings["out"]), scored[1])
+
+
+def test_ray_job_stop_keeps_records_and_leaves_no_actor(head, checkout, bucket):
+    job, process = head
+    settings = write_sweep(bucket, samples=2, checkpoints=8, length=49) | {"size": "960x1280"}
+    job(
+        "submit",
+        "--no-wait",
+        "--submission-id",
+        "night",
+        "--working-dir",
+        ".",
+        "--",
+        *run_command(settings),
+        cwd=checkout,
+    )
+    wait_until(lambda: storage.list_files(f"{settings['out']}/records/v1/scores"))
+
+    def ours():
+        found = []
+        for child in process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += re.findall("MapWorker|Ledger|wmscore.run", " ".join(child.cmdline()))
+        return found
+
+    assert "MapWorker" in ours()
+    assert job("stop", "night").returncode == 0
+    wait_until(lambda: not ours(), 30)
+    assert storage.list_files(f"{settings['out']}/records/v1/scores")
+    assert not storage.find(f"{settings['out']}/run.json")
+
+
+def test_a_gpu_node_joins_late_and_is_lost(environment, ray_session, bucket, weights, tmp_path):
+    settings = write_sweep(bucket, samples=4, checkpoints=4) | {"metrics": "psnr,lpips", "workers": 1}
+    expected = wmscore.score(**settings | {"out": tmp_path / "out"})
+    program = "from tests.support.faults import run_with\n"
+    program += f"run_with({settings | {'device': 'cuda'}}, {{'alexnet': 'LogicalGpuLpips'}})"
+    log = tmp_path / "log"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-m", "tests.support.multinode"], env=environment, **pipes
+    ) as cluster:
+        attached = environment | {"RAY_ADDRESS": cluster.stdout.readline().strip()}
+
+        def order(what):
+            print(what, file=cluster.stdin, flush=True)
+            return cluster.stdout.readline().strip()
+
+        undecided = subprocess.run(
+            run_command(settings | {"device": "auto"}), env=attached, capture_output=True, text=True
+        )
+        assert (undecided.returncode, "--device cuda to wait" in undecided.stderr) == (2, True)
+
+        with log.open("w") as file:
+            run = subprocess.Popen([sys.executable, "-c", program], env=attached, stdout=file, stderr=file)
+        try:
+            wait_until(lambda: "waiting for a GPU node" in log.read_text())
+            first = order("add")
+            wait_until(lambda: storage.list_files(f"{settings['out']}/records/v1/scores/lpips"))
+            order("remove")
+            second = order("add")
+            assert run.wait(240) == 0, log.read_text()
+        finally:
+            run.kill()
+    assert re.findall(r"LOADED for cuda with 1 GPU on (\w+)", log.read_text()) == [first, second]
+    results = wmscore.load(settings["out"])
+    assert results.run["counts"] == {"computed": 16, "reused": 0, "missing": 0, "failed": 0}
+    assert same_rows(results, expected)
+    assert any(Path(name).parts[1] == "weights" for name in storage.list_files(f"{settings['out']}/records"))

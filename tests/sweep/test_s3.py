@@ -1,0 +1,95 @@
+import http.client
+import os
+import random
+import subprocess
+from http.server import BaseHTTPRequestHandler
+from urllib.parse import urlsplit
+
+import pytest
+
+import wmscore
+from tests.support.clips import run_command, same_rows, write_sweep
+from tests.support.servers import http_server
+from wmscore.errors import Unavailable
+from wmscore.inputs import storage
+
+
+def proxy(answer):
+    """In front of the S3 server. `answer()` gives the status to fail with, 0 to hang up, or None."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers = answer(), {}
+            if status == 0:
+                self.close_connection = True
+                return
+            if status:
+                code = "AccessDenied" if status == 403 else "InternalError"
+                content = f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
+            else:
+                upstream = http.client.HTTPConnection(urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc)
+                upstream.request(
+                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
+                )
+                response = upstream.getresponse()
+                status, headers, content = response.status, dict(response.getheaders()), response.read()
+                upstream.close()
+            self.send_response_only(status)
+            for name, value in ({"Content-Length": len(content)} | headers).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_GET = do_PUT = do_HEAD = do_DELETE = do_POST = forward
+
+    return http_server(Proxy)
+
+
+def run_through(url, settings):
+    # One attempt each in botocore, so that the faults reach wmscore's own retries.
+    environment = os.environ | {"AWS_ENDPOINT_URL": url, "AWS_MAX_ATTEMPTS": "1"}
+    return subprocess.run(run_command(settings), env=environment, capture_output=True, text=True)
+
+
+def test_s3_gives_the_same_rows_as_folders(scored, bucket):
+    settings = write_sweep(f"{bucket}/a b [1]*")
+    assert same_rows(wmscore.score(**settings, workers=3), scored[1])
+    assert same_rows(wmscore.load(settings["out"]), scored[1])
+    assert wmscore.score(**settings).run["counts"]["reused"] == 6
+
+
+def test_a_server_that_fails_one_request_in_five(scored, bucket):
+    settings, chance, faults = write_sweep(bucket), random.Random(0), []
+
+    def answer():
+        faults.append(chance.choice([500, 503, 0]) if chance.random() < 0.2 else None)
+        return faults[-1]
+
+    with proxy(answer) as url:
+        done = run_through(url, settings)
+    assert done.returncode == 0, done.stderr
+    assert {500, 503, 0} <= set(faults)
+    assert same_rows(wmscore.load(settings["out"]), scored[1])
+
+
+def test_denied_credentials_are_refused_in_one_line(bucket):
+    with proxy(lambda: 403) as url:
+        done = run_through(url, write_sweep(bucket, samples=1, checkpoints=1))
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "denied" in done.stderr
+
+
+def test_a_large_file_is_read_in_ranges(bucket, monkeypatch):
+    monkeypatch.setattr(storage, "_STREAM_BUFFER_BYTES", 100)
+    storage.write(f"{bucket}/file", bytes(range(256)) * 4)
+    with storage.find(f"{bucket}/file").open() as stream:
+        stream.seek(-300, os.SEEK_END)
+        assert stream.read(400) == (bytes(range(256)) * 2)[-300:]
+
+
+def test_a_missing_bucket_cannot_be_written(s3):
+    with pytest.raises(Unavailable, match="cannot write"):
+        storage.write("s3://no-such-bucket/file", b"")
