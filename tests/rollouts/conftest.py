@@ -2,7 +2,7 @@ import cv2
 import pytest
 from threadpoolctl import threadpool_limits
 
-from wmscore.demo.encoding import write_video
+from tests.support.clips import save
 from wmscore.demo.rollouts import Shoot
 
 
@@ -19,11 +19,11 @@ def one_thread():
 @pytest.fixture(scope="session")
 def forward(tmp_path_factory):
     """17 frames that follow w*4."""
-    return write_video(tmp_path_factory.mktemp("clips") / "forward.mp4", Shoot("w*4", size=(192, 108)).faithful())
+    return save(tmp_path_factory.mktemp("clips") / "forward.mp4", Shoot("w*4", size=(192, 108)).faithful())
 
 
 @pytest.fixture(scope="session")
 def there_and_back(tmp_path_factory):
     """17 frames that follow l*8,j*8."""
     frames = Shoot("l*8,j*8", frames_per_step=1, size=(192, 108)).faithful()
-    return write_video(tmp_path_factory.mktemp("clips") / "loop.mp4", frames)
+    return save(tmp_path_factory.mktemp("clips") / "loop.mp4", frames)

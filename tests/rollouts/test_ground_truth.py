@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.rollouts.support import Scored
-from wmscore.demo.encoding import write_video
+from tests.support.clips import save
 from wmscore.demo.rollouts import Shoot
 from wmscore.schema import Null
 
@@ -34,7 +34,7 @@ def shoot(seed):
 
 @pytest.fixture(scope="module")
 def scored(tmp_path_factory):
-    return lambda frames, pose: Scored(write_video(tmp_path_factory.mktemp("clip") / "a.mp4", frames), pose)
+    return lambda frames, pose: Scored(save(tmp_path_factory.mktemp("clip") / "a.mp4", frames), pose)
 
 
 @pytest.fixture(scope="module")

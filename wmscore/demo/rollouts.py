@@ -11,8 +11,9 @@ import numpy as np
 
 from wmscore.camera.command import assumed_intrinsics, parse_pose_string, poses_from
 from wmscore.camera.odometry import chain, steps_between
-from wmscore.demo.encoding import write_video
 from wmscore.demo.scene import FRONT_WALL, Scene
+from wmscore.inputs import storage
+from wmscore.inputs.encoding import h264
 
 SHAKE_PX = 3
 FINAL_BLUR_PX = 3.0
@@ -111,6 +112,6 @@ def write_rollouts(folder: Path, n_samples: int = 4) -> tuple[Path, Path]:
     for seed, row in enumerate(rows):
         shoot = Shoot(row["pose"], seed, frames_per_step=1, size=_DEMO_SIZE)
         for name, film in CHECKPOINTS.items():
-            write_video(generations / name / f"{row['id']}.mp4", film(shoot))
+            storage.write(f"{generations}/{name}/{row['id']}.mp4", h264(film(shoot), fps=16))
     manifest.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return manifest, generations
