@@ -22,6 +22,7 @@ _COMMANDS = {
     "analyze": ("rollouts", "Diagnose one rollout."),
     "batch": ("rollouts", "Diagnose many rollouts."),
     "probe": ("probe", "Score saved features, latents or episode logs."),
+    "curate": ("curate", "Build a benchmark from a pool of robot clips."),
     "weights": ("weights", "Download and verify the networks' weights."),
     "benchmark": ("benchmark", "Download a benchmark."),
 }

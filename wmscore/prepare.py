@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from wmscore.errors import Refused, Unavailable
+from wmscore.errors import Refused
 from wmscore.inputs import storage
 from wmscore.inputs.benchmarks import Benchmark, read_benchmark
 from wmscore.inputs.generations import Generations, Pairing, select
@@ -31,11 +31,9 @@ class Preparation:
         if not (settings.generations or settings.checkpoint):
             raise Refused("--generations or --checkpoint is required, to say what to score")
         self._settings = settings
-        try:
+        with storage.refusing():
             storage.find(settings.benchmark, storage.BRIEF_PATIENCE_SECONDS)
             self._benchmark = read_benchmark(settings.benchmark)
-        except Unavailable as error:
-            raise Refused(f"{error}; check the address and your credentials") from error
         chosen = selected("--samples", [sample.id for sample in self._benchmark.samples], settings.samples)
         self.samples = [sample for sample in self._benchmark.samples if sample.id in chosen]
         self._protocol = settings.protocol_for("wm4vla" if self._benchmark.kind == "wm4vla" else "native")
@@ -126,12 +124,10 @@ def with_generations(job: Job, generations: Generations, warnings: Sequence[str]
 
 def prepare(settings: Settings, choose_device: Callable[[str], str]) -> Job:
     preparation = Preparation(settings)
-    try:
+    with storage.refusing():
         # Pairing comes before the weights, which may take minutes to download.
         found = preparation.generations()
         return with_generations(preparation.job(choose_device), *found)
-    except Unavailable as error:
-        raise Refused(f"{error}; check the address and your credentials") from error
 
 
 def selected(flag: str, names: list[str], globs: Sequence[str], refusal: type[Refused] = Refused) -> set[str]:

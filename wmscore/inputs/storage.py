@@ -7,6 +7,7 @@ import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -92,6 +93,15 @@ def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -
         raise Unavailable(f"access to {uri} was denied ({error})") from error
     except faults as error:
         raise Unavailable(f"cannot use {uri}: {error}") from error
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Before any work, storage that does not answer is a wrong argument."""
+    try:
+        yield
+    except Unavailable as error:
+        raise Refused(f"{error}; check the address and your credentials") from error
 
 
 def _local_stamp(status: os.stat_result) -> str:

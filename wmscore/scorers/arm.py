@@ -15,6 +15,13 @@ _BRIGHT = 48
 _REACH = 0.05
 
 
+def background(skeleton: np.ndarray) -> np.ndarray:
+    """255 where nothing is drawn on an RGB frame, and 0 elsewhere."""
+    import cv2
+
+    return cv2.inRange(skeleton, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))
+
+
 def _packed_regions(pair: Pair) -> list[np.ndarray] | str:
     """Each frame's region as bits, or why there are none."""
     import cv2
@@ -24,8 +31,7 @@ def _packed_regions(pair: Pair) -> list[np.ndarray] | str:
     square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
 
     def region(frame: np.ndarray) -> np.ndarray:
-        dark = cv2.inRange(frame, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))
-        return np.packbits(cv2.erode(dark, square) == 0, axis=-1)
+        return np.packbits(cv2.erode(background(frame), square) == 0, axis=-1)
 
     try:
         return list(map(region, pair.truth.companion(pair.sample.mask).frames()))

@@ -3,8 +3,8 @@
 import logging
 import pickle
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
@@ -26,7 +26,8 @@ _BATCH_SIZES = {"cpu": 8, "cuda": 64}
 _POLL_SECONDS = 0.5
 
 
-def _configure() -> None:
+def dataset_of(units: Sequence[object]) -> Any:
+    """A row for each unit, pickled. The settings come first, since a dataset copies them."""
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = False
     context.print_on_execution_start = False
@@ -35,6 +36,16 @@ def _configure() -> None:
     # A spot node may be taken back while an actor starts on it.
     context.max_consecutive_actor_init_deaths = 3
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    # A block is what Ray schedules and retries, so each unit gets its own.
+    return ray.data.from_items([{"unit": pickle.dumps(u)} for u in units], override_num_blocks=len(units))
+
+
+@contextmanager
+def stopping_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except ray.exceptions.RayError as error:
+        raise WmscoreError(f"the work stopped: {str(error).strip().splitlines()[-1]}") from error
 
 
 def _through(dataset: Any, actor: type, stage: Stage, pool: Pool, attached: bool) -> Any:
@@ -71,11 +82,8 @@ def score_units(
             ledger=ledger,
         )
 
-    _configure()
-    # A block is what Ray schedules and retries, so each unit gets its own.
-    dataset = ray.data.from_items([{"unit": pickle.dumps(u)} for u in units], override_num_blocks=len(units))
     first = stage("cpu", metrics - modelled, modelled, cpu_pool, "cpu")
-    dataset = _through(dataset, CpuActor, first, cpu_pool, hardware.attached)
+    dataset = _through(dataset_of(units), CpuActor, first, cpu_pool, hardware.attached)
     if model_pool:
         second = stage("model", modelled, frozenset(), model_pool, setup.device)
         dataset = _through(dataset, ModelActor, second, model_pool, hardware.attached)
@@ -86,11 +94,9 @@ def score_units(
         return f"waiting for a {absent[-1]} node to join the cluster" if absent else ""
 
     try:
-        with progress_bar(sum(len(unit.tasks) for unit in units)) as update:
+        with stopping_in_one_line(), progress_bar(sum(len(unit.tasks) for unit in units)) as update:
             _drain(dataset, lambda: update(*ray.get(ledger.progress.remote()), waiting()))
-        return ray.get(ledger.failures.remote())
-    except ray.exceptions.RayError as error:
-        raise WmscoreError(f"the sweep stopped: {str(error).strip().splitlines()[-1]}") from error
+            return ray.get(ledger.failures.remote())
     finally:
         ray.kill(ledger)
 

@@ -37,7 +37,7 @@ def progress_bar(total: int) -> Iterator[Callable[[int, int, str], None]]:
         bar.update(line, completed=done, description=text)
         if not console.is_terminal and (now - logged[0] > _LOG_SECONDS or waiting != logged[1]):
             logged = now, waiting
-            say(f"Scoring: {text}")
+            say(f"Progress: {text}")
 
     with Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False) as bar:
         line = bar.add_task("starting the actors", total=total)

@@ -1,0 +1,32 @@
+"""`wmscore curate`."""
+
+from typing import Any
+
+import click
+
+from wmscore.commands.flags import flags_of
+from wmscore.curate.settings import CurateSettings
+from wmscore.settings import validated
+
+
+@click.command()
+@click.argument("pool")
+@flags_of(CurateSettings, without=("pool",))
+def curate(**flags: Any) -> None:
+    """Build a benchmark from a pool of robot clips, as WM4VLA v4 was built. The pool is never changed.
+
+    POOL holds DATASET/EPISODE/CAMERA/ folders, each with rgb.mp4 and the skeleton, gripper_scenario.mp4.
+    """
+    settings = validated(CurateSettings, flags)
+    from wmscore.curate import driver
+    from wmscore.results.words import printable
+
+    manifest = driver.curate(settings)
+    for dataset, counts in manifest["datasets"].items():
+        click.echo(
+            f"{printable(dataset)}: {counts['exported']} chosen; {counts['survivors']} of {counts['pool']} passed"
+        )
+    click.echo(
+        f"{manifest['samples']} samples are in {settings.out}: "
+        f"{len(manifest['trims'])} trimmed, {len(manifest['replacements'])} replaced after a failed check."
+    )

@@ -1,0 +1,58 @@
+"""One sample's files, trimmed to its window and checked, into the new benchmark."""
+
+import io
+import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+
+from wmscore.errors import BadInput
+from wmscore.inputs import storage
+from wmscore.inputs.encoding import h264
+from wmscore.inputs.sources import Source
+from wmscore.inputs.storage import File
+from wmscore.inputs.video import Clip
+from wmscore.protocol import Protocol
+
+_METADATA = "episode_meta.npz"
+_ALWAYS_PER_FRAME = ("ee_pose", "joint_angles", "gripper_openness")
+
+
+def export(files: Mapping[str, File], window: range, folder: str) -> None:
+    """Writes nothing unless all of the sample is sound. A window from frame 0 leaves the files as they are."""
+    files = {name: file.fetched() for name, file in files.items()}
+    contents = {name: file.read() for name, file in files.items()}
+    clips = {name: Clip(Source.of(file), Protocol()) for name, file in files.items() if file.suffix == ".mp4"}
+    for name, clip in clips.items():
+        if clip.length < window.stop:
+            raise BadInput(f"{name} has {clip.length} frames, and its window needs {window.stop}")
+        if window.start:
+            frames = islice(clip.frames(), window.start, window.stop)
+            contents[name] = h264(frames, clip.header.fps or 15, crf=18, preset="medium")
+            encoded = replace(files[name], content=contents[name], size=len(contents[name]))
+            Clip(Source.of(encoded), Protocol(window=len(window))).validate()
+    if _METADATA in files:
+        trimmed = _trimmed_metadata(contents[_METADATA], clips["rgb.mp4"].length, window)
+        contents[_METADATA] = trimmed if window.start else contents[_METADATA]
+    for name, content in contents.items():
+        storage.write(f"{folder}/{name}", content)
+
+
+def _trimmed_metadata(content: bytes, length: int, window: range) -> bytes:
+    try:
+        with np.load(io.BytesIO(content)) as archive:
+            arrays = dict(archive)
+    except (ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile) as error:
+        raise BadInput(f"{_METADATA} cannot be read as plain arrays ({error})") from error
+    for name, array in arrays.items():
+        # Actions lie between frames, and so may be one fewer.
+        fits = array.ndim > 0 and abs(len(array) - length) <= 1 and len(array) >= window.stop
+        if fits:
+            arrays[name] = array[window.start : window.stop]
+        elif name.startswith(_ALWAYS_PER_FRAME) or (name.startswith("camera_") and array.ndim == 3):
+            raise BadInput(f"{_METADATA} has {name} of shape {array.shape} for a clip of {length} frames")
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()

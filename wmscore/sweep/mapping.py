@@ -1,0 +1,33 @@
+"""Independent calls through Ray Data, for work that keeps no records."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import ray
+import ray.data
+
+from wmscore.sweep.ledger import MAX_ATTEMPTS
+from wmscore.sweep.pipeline import dataset_of, stopping_in_one_line
+from wmscore.sweep.process import limit_threads
+from wmscore.sweep.progress import progress_bar
+
+T = TypeVar("T")
+
+
+def _called(row: dict[str, bytes]) -> dict[str, bytes]:
+    limit_threads(1)
+    index, call = pickle.loads(row["unit"])
+    return {"unit": pickle.dumps((index, call()))}
+
+
+def results_of(calls: Sequence[Callable[[], T]], workers: int) -> list[T]:
+    """Each call's result, in their order. A call that is lost with its node runs again."""
+    compute = ray.data.TaskPoolStrategy(size=workers)
+    dataset = dataset_of(list(enumerate(calls))).map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
+    results: dict[int, Any] = {}
+    with stopping_in_one_line(), progress_bar(len(calls)) as update:
+        for row in dataset.iter_rows():
+            results.update([pickle.loads(row["unit"])])
+            update(len(results), 0, "")
+    return [results[index] for index in range(len(calls))]
