@@ -30,14 +30,16 @@ def test_the_ranking_follows_quality_and_the_lead_is_real():
         assert ahead["ci_low"] < ahead["difference"] < ahead["ci_high"] == -behind["ci_low"]
 
 
-def test_a_copy_of_a_checkpoint_is_tied_with_it():
-    sweep = make_sweep(STEPS | {"twin": 9})
+@pytest.mark.parametrize("episodes", [4, 12])
+def test_a_copy_of_a_checkpoint_is_tied_with_it(episodes):
+    sweep = make_sweep(STEPS | {"twin": 9}, episodes)
     sweep.records |= {("twin", *key[1:]): r for key, r in sweep.records.items() if key[0] == "step_3"}
     results = sweep.results()
     assert (results.best, results.run["verdict"]["tied"]) == ("step_3", ["twin"])
     rows = where(results.comparisons, a="twin", b="step_3").to_pylist()
     assert {(row["verdict"], row["difference"], row["p_value"]) for row in rows} == {("tied", 0, 1)}
     assert figure(results, "twin", "lpips")["rank"] == 1
+    assert ("too few" in repr(results)) == (episodes == 4)
 
 
 def test_few_episodes_give_a_ranking_but_no_verdict():

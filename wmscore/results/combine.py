@@ -84,6 +84,7 @@ def combine(
     ]
 
     panels = {score.name: _panel(score, list(samples), terms, figures) for score in scores}
+    equal, episodes = comparisons.twins(panels.values()), episode_numbers(list(samples.values()))
     rows, tables = [], [comparisons.SCHEMA.empty_table()]
     for score, panel in panels.items():
         ranks = panel.ranks(copies)
@@ -93,10 +94,8 @@ def combine(
                 | {"checkpoint": name, "rank": ranks.get(name), "complete": not gaps.any()}
             )
         if panel.score.better:
-            episodes = episode_numbers(list(samples.values()))
-            tables.append(
-                comparisons.compare(panel, pairs or comparisons.all_pairs(panel), episodes, options)
-            )
+            chosen = pairs or comparisons.all_pairs(panel)
+            tables.append(comparisons.compare(panel, chosen, equal, episodes, options))
 
     ranking = panels.get(verdict["rank_by"]) or next((p for p in panels.values() if p.score.better), None)
     names = [name for name in entries if name not in BASELINES]

@@ -1,7 +1,8 @@
 """comparisons.parquet: checkpoints in pairs, on the samples that both have."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations, permutations
 
 import numpy as np
 import pyarrow as pa
@@ -35,17 +36,30 @@ def all_pairs(panel: Panel) -> list[Pair]:
     return list(combinations((name for name in panel.checkpoints if name not in left_out), 2))
 
 
+def twins(panels: Collection[Panel]) -> set[Pair]:
+    """The pairs that are equal in every score of every sample, as a copy is. That tie needs no test."""
+    # Equal successes and failures can be chance.
+    if all(panel.score.kind in ("rate", "share") for panel in panels if panel.score.better):
+        return set()
+    terms: dict[str, list[bytes]] = defaultdict(list)
+    for panel in panels:
+        for name, row in zip(panel.checkpoints, panel.terms, strict=True):
+            terms[name].append(row.tobytes())
+    return {(a, b) for a, b in permutations(terms, 2) if terms[a] == terms[b]}
+
+
 def compare(
     panel: Panel,
     pairs: Sequence[Pair],
+    equal: Collection[Pair],
     episodes: np.ndarray,
     options: VerdictOptions,
     on_shared_samples: Mapping[Pair, SetDifference] | None = None,
 ) -> pa.Table:
     """Tests the pairs as one family, and lists each in both orders.
 
-    Scores of whole sets are comparable only over the same samples: other pairs are left out, unless
-    `on_shared_samples` has them.
+    The `equal` pairs are tied. Scores of whole sets are comparable only over the same samples: other pairs
+    are left out, unless `on_shared_samples` has them.
     """
     position = {name: i for i, name in enumerate(panel.checkpoints)}
     a, b = np.array([[position[name] for name in pair] for pair in pairs], dtype=int).reshape(-1, 2).T
@@ -58,7 +72,8 @@ def compare(
                 (exact[i], differences[i]), listed[i] = on_shared_samples[pairs[i]], True
         a, b, differences, exact = a[listed], b[listed], differences[listed], exact[listed]
 
-    tests = paired_tests(differences, episodes, options.confidence, options.seed)
+    known = [(panel.checkpoints[i], panel.checkpoints[j]) in equal for i, j in zip(a, b, strict=True)]
+    tests = paired_tests(differences, episodes, options.confidence, options.seed).tying(np.array(known, bool))
     difference = tests.means.value if panel.score.per_clip else exact
     both = np.concatenate([difference, 0 - difference])
     low, high = both - np.r_[tests.below, tests.above], both + np.r_[tests.above, tests.below]
@@ -81,12 +96,13 @@ def compare(
 
 
 def comparisons_table(
-    gathered: Gathered, panels: Iterable[Panel], leader: str | None, options: VerdictOptions
+    gathered: Gathered, panels: Collection[Panel], leader: str | None, options: VerdictOptions
 ) -> pa.Table:
     directed = [panel for panel in panels if panel.score.better]
     shared = _on_shared_samples(gathered, [panel for panel in directed if not panel.score.per_clip], leader)
+    equal = twins(panels)
     tables = [
-        compare(panel, all_pairs(panel), gathered.episodes, options, shared.get(panel.score.name))
+        compare(panel, all_pairs(panel), equal, gathered.episodes, options, shared.get(panel.score.name))
         for panel in directed
     ]
     return pa.concat_tables([SCHEMA.empty_table(), *tables])

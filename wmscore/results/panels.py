@@ -105,8 +105,7 @@ def _panel(gathered: Gathered, score: Score, names: list[str], ok: np.ndarray) -
     at_fault = ~ok
     position = {id: i for i, id in enumerate(gathered.ids)}
     for row, reduction in zip(at_fault, reductions, strict=True):
-        row[[position[id] for id, null in reduction.nulls.get(score.name, {}).items() if null.own_fault]] = (
-            True
-        )
+        nulls = reduction.nulls.get(score.name, {})
+        row[[position[id] for id, null in nulls.items() if null.own_fault]] = True
     expected = ~np.isnan(terms[: len(gathered.checkpoints)]).all(axis=0)
     return Panel(score, names, terms, values, at_fault & expected)

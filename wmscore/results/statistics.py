@@ -44,6 +44,13 @@ class Tests(NamedTuple):
     different: np.ndarray
     too_few: np.ndarray
 
+    def tying(self, known: np.ndarray) -> "Tests":
+        """With the pairs that are `known` to be equal tied, however few their episodes."""
+        known = known & (self.means.n > 0)
+        below, above = np.where(known, 0, [self.below, self.above])
+        p_value = np.where(known, 1, self.p_value)
+        return self._replace(below=below, above=above, p_value=p_value, too_few=self.too_few & ~known)
+
 
 def _ratio(top: np.ndarray, bottom: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
     out = np.full(np.broadcast_shapes(top.shape, bottom.shape), otherwise, dtype=float)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -130,9 +131,11 @@ class Judge:
             return f"{best}{alone} has {name} {value} on {basis}."
         lead = f"{best} is best on {name} ({value} on {basis})"
         if tied := self._against_best("tied"):
-            return f"{lead}, tied with {listed(tied)}."
-        if len(self._against_best("worse")) < len(self._ranked) - 1:
+            lead += f", tied with {listed(tied)}"
+        if len(tied) + len(self._against_best("worse")) < len(self._ranked) - 1:
             return f"{lead}, but the episodes are too few to tell whether its lead is real."
+        if tied:
+            return f"{lead}."
         others = (
             "every other checkpoint"
             if len(self._ranked) == len(self.order)
@@ -174,9 +177,7 @@ class Judge:
             yield f"Identical to the reference, so not ranked: {self._clips_of(self._copies)}."
         for note, label in _SUSPICIONS.items():
             if noted := self.gathered.noted(note):
-                example = Counter(text for texts in noted.values() for text in texts.values()).most_common(1)[
-                    0
-                ][0]
+                example = mode(text for texts in noted.values() for text in texts.values())
                 yield f"{label.capitalize()} in {self._clips_of(noted)}: {example.rstrip('.')}."
 
     def _clips_of(self, noted: Mapping[str, Collection[str]]) -> str:
