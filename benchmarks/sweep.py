@@ -126,9 +126,8 @@ def main() -> None:
             print(f"{label}: {seconds:.1f} s, {stock_seconds / seconds:.2f}× as fast", flush=True)
         errors = misses(wmscore.load(root / "a"), json.loads(output)["checkpoints"])
     for name, error in errors.items():
-        print(
-            f"{name}: largest {'relative ' * (name in RELATIVE)}difference {error:.1e}, tolerance {TOLERANCES[name]:g}"
-        )
+        kind = "relative difference" if name in RELATIVE else "difference"
+        print(f"{name}: largest {kind} {error:.1e}, tolerance {TOLERANCES[name]:g}")
     sys.exit(any(not error <= TOLERANCES[name] for name, error in errors.items()))
 
 

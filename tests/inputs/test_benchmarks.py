@@ -77,11 +77,13 @@ def test_a_folder_of_videos_through_links(tmp_path):
         ("m.tsv", "id\tvideo\tpose\tprompt\r007\ta.mp4\tw*2,a*1\tcafé\r8\t\tw*1\t"),
         (
             "m.jsonl",
-            '{"id": "007", "video": "a.mp4", "pose": "w*2,a*1", "prompt": "café"}\r\n\r\n{"id": 8, "pose": "w*1"}',
+            '{"id": "007", "video": "a.mp4", "pose": "w*2,a*1", "prompt": "café"}\r\n\r\n'
+            '{"id": 8, "pose": "w*1"}',
         ),
         (
             "m.json",
-            '\ufeff{"Samples": [{"ID": 8, "video": null, "pose": "w*1"}, {"id": "007", "video": "a.mp4", "pose": "w*2,a*1", "prompt": "café"}]}',
+            '\ufeff{"Samples": [{"ID": 8, "video": null, "pose": "w*1"}, '
+            '{"id": "007", "video": "a.mp4", "pose": "w*2,a*1", "prompt": "café"}]}',
         ),
     ],
 )

@@ -65,13 +65,13 @@ def test_codecs_and_containers(clean, tmp_path, name, options, levels):
     assert error(read(tmp_path / name), read(clean)) <= levels
 
 
-def test_bt709_is_within_two_levels_of_bt601(tmp_path):
+def test_bt709_and_bt601_are_both_within_two_levels_of_the_source(tmp_path):
     FRAMES.tofile(tmp_path / "rgb")
     source = "-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "96x64", "-i", tmp_path / "rgb"
     for matrix, tag in (("bt601", "smpte170m"), ("bt709", "bt709")):
         options = f"-vf scale=out_color_matrix={matrix} -pix_fmt yuv444p -colorspace {tag} -qp 0"
         ffmpeg(*source, *options.split(), tmp_path / f"{matrix}.mp4")
-    assert np.abs(read(tmp_path / "bt709.mp4").astype(int) - read(tmp_path / "bt601.mp4")).max() <= 2
+        assert np.abs(read(tmp_path / f"{matrix}.mp4").astype(int) - FRAMES).max() <= 2
 
 
 def test_sound_and_a_cover_picture_first(clean, tmp_path):

@@ -74,7 +74,7 @@ def sample_id(index):
 
 
 def write_sweep(root, samples=3, checkpoints=2, length=9, size=(48, 64)):
-    """A WM4VLA layout, locally or on S3, in which later steps are better. Returns the settings to score it."""
+    """A WM4VLA layout, locally or on S3, in which later steps are better. Returns its settings."""
     rows = []
     for index in range(samples):
         frames, name = scenery(index, length, size), sample_id(index)

@@ -46,10 +46,11 @@ def test_missing_short_and_undecodable_generations(scored, tmp_path, capsys):
             main(["run", *as_flags(settings)])
         results = wmscore.load(settings["out"])
         assert results.run["counts"] == expected | {"missing": 1, "failed": 2}
+    undecodable = "gen.mp4 cannot be decoded (Invalid data found when processing input)"
     assert troubles(results) == {
         ("step_1", sample_id(0)): ("missing", "no generation was found", None),
         ("step_1", sample_id(1)): ("failed", "it has 4 frames, and 9 are needed", None),
-        ("step_2", sample_id(2)): ("failed", "gen.mp4 cannot be decoded (Invalid argument)", None),
+        ("step_2", sample_id(2)): ("failed", undecodable, None),
     }
     assert sound_rows_are_unchanged(results, scored[1])
     assert "step_2" in capsys.readouterr().out

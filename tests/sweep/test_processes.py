@@ -1,4 +1,4 @@
-"""Embedded runs as whole processes: killed, interrupted, sharing a store, and watched for what they contact."""
+"""Embedded runs as whole processes: killed, interrupted, sharing a store, and traced."""
 
 import os
 import re

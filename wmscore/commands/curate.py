@@ -23,9 +23,7 @@ def curate(**flags: Any) -> None:
 
     manifest = driver.curate(settings)
     for dataset, counts in manifest["datasets"].items():
-        click.echo(
-            f"{printable(dataset)}: {counts['exported']} chosen; {counts['survivors']} of {counts['pool']} passed"
-        )
+        click.echo(printable(dataset) + ": {survivors} of {pool} passed, {exported} chosen".format(**counts))
     click.echo(
         f"{manifest['samples']} samples are in {settings.out}: "
         f"{len(manifest['trims'])} trimmed, {len(manifest['replacements'])} replaced after a failed check."

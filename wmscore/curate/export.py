@@ -21,7 +21,7 @@ _ALWAYS_PER_FRAME = ("ee_pose", "joint_angles", "gripper_openness")
 
 
 def export(files: Mapping[str, File], window: range, folder: str) -> None:
-    """Writes nothing unless all of the sample is sound. A window from frame 0 leaves the files as they are."""
+    """Writes nothing unless all of the sample is sound. A window from frame 0 changes no file."""
     files = {name: file.fetched() for name, file in files.items()}
     contents = {name: file.read() for name, file in files.items()}
     clips = {name: Clip(Source.of(file), Protocol()) for name, file in files.items() if file.suffix == ".mp4"}
