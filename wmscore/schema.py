@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -13,6 +14,9 @@ import numpy as np
 from wmscore.errors import WmscoreError
 
 STORE_FORMAT = 1
+
+# NumPy reads an array's header with `ast`, which some releases of Python 3.11 break when threads overlap.
+NPY_HEADER_LOCK = threading.Lock()
 
 FROZEN = "(frozen)"
 REFERENCE = "(reference)"
@@ -97,7 +101,7 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
 
 def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
-        with np.load(io.BytesIO(content)) as archive:
+        with NPY_HEADER_LOCK, np.load(io.BytesIO(content)) as archive:
             arrays = dict(archive)
         header = json.loads(arrays.pop("header").tobytes())
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:

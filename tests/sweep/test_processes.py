@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -35,11 +36,20 @@ def stopped(settings, when, how):
     ) as run:
         wait_until(lambda: stored(settings["out"]))
         children = psutil.Process(run.pid).children(recursive=True)
+        agents = []
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                agents += [child] * ("Agent" in " ".join(child.cmdline()))
         wait_until(when)
         run.send_signal(how)
-        errors = run.communicate(timeout=60)[1]
-    assert len(children) > 3
-    wait_until(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children), 60)
+        run.wait(60)
+        assert len(children) > 3
+        # After a SIGKILL, Ray's two agents spend a minute trying to report it before they go.
+        for agent in agents if how == signal.SIGKILL else ():
+            with suppress(psutil.NoSuchProcess):
+                agent.kill()
+        errors = run.stderr.read()
+    wait_until(lambda: not any(c.is_running() and c.status() != psutil.STATUS_ZOMBIE for c in children), 20)
     return run.returncode, errors
 
 

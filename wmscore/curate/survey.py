@@ -14,13 +14,15 @@ from wmscore.inputs.sample import Sample
 from wmscore.scorers.arm import background
 
 _THUMBNAIL = (8, 6)
+# Two unrelated scenes then lie about as far apart as two unrelated motions.
+_SCENE_WEIGHT = 0.4
 
 
 @dataclass(frozen=True)
 class Survivor:
     sample: Sample
     start: int
-    # The window's first frame, where its skeleton is on average, and how much that varies; each of length 1.
+    # The window's first frame, where its skeleton is on average, and how much that varies.
     features: np.ndarray
 
 
@@ -55,5 +57,6 @@ def survey(sample: Sample, settings: CurateSettings) -> Survivor:
     if first is None:
         raise BadInput(f"rgb.mp4 ends before its skeleton's window, which starts at frame {start}")
     window = np.array(shapes[start : start + settings.frames])
-    parts = _thumbnail(first.pixels), window.mean(axis=0), window.std(axis=0)
-    return Survivor(sample, start, np.concatenate([part / (np.linalg.norm(part) or 1) for part in parts]))
+    scene = _thumbnail(first.pixels) / 255
+    arm = (part / (np.linalg.norm(part) or 1) for part in (window.mean(axis=0), window.std(axis=0)))
+    return Survivor(sample, start, np.concatenate([_SCENE_WEIGHT * scene, *arm]))

@@ -14,6 +14,7 @@ from av.video.reformatter import Interpolation, VideoReformatter
 from wmscore.errors import BadInput
 from wmscore.inputs.sources import ARRAY_SUFFIXES, IMAGE_SUFFIXES, Source
 from wmscore.inputs.storage import File
+from wmscore.schema import NPY_HEADER_LOCK
 
 MAX_PIXELS = 4096 * 4096
 MAX_FRAMES = 100_000
@@ -118,9 +119,11 @@ def _array_frames(file: File, stream: IO[bytes], value_range: tuple[float, float
 
 
 def _array_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    if np.lib.format.read_magic(stream) == (1, 0):
-        return np.lib.format.read_array_header_1_0(stream)
-    return np.lib.format.read_array_header_2_0(stream)
+    is_short = np.lib.format.read_magic(stream) == (1, 0)
+    with NPY_HEADER_LOCK:
+        return (np.lib.format.read_array_header_1_0 if is_short else np.lib.format.read_array_header_2_0)(
+            stream
+        )
 
 
 def _is_clip(shape: tuple[int, ...]) -> bool:

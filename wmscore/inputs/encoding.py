@@ -17,7 +17,9 @@ def h264(frames: Iterable[np.ndarray], fps: float = 15, crf: int = 18, preset: s
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
         rate = Fraction(fps).limit_denominator(1001)
-        stream = container.add_stream("libx264", rate, {"crf": str(crf), "preset": preset})
+        # x264's AVX-512 rate control does not give the same result from run to run.
+        options = {"crf": str(crf), "preset": preset, "x264-params": "cpu-independent=1"}
+        stream = container.add_stream("libx264", rate, options)
         stream.width, stream.height, stream.thread_count = width, height, 1
         # Halving the colour planes needs even sides.
         stream.pix_fmt = "yuv444p" if width % 2 or height % 2 else "yuv420p"

@@ -1,6 +1,7 @@
 """Independent calls through Ray Data, for work that keeps no records."""
 
 import pickle
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -23,8 +24,11 @@ def _called(row: dict[str, bytes]) -> dict[str, bytes]:
 
 def results_of(calls: Sequence[Callable[[], T]], workers: int) -> list[T]:
     """Each call's result, in their order. A call that is lost with its node runs again."""
-    compute = ray.data.TaskPoolStrategy(size=workers)
-    dataset = dataset_of(list(enumerate(calls))).map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
+    compute = ray.data.TaskPoolStrategy(size=min(workers, len(calls)))
+    # By default Ray would retry a call that crashes without end.
+    dataset = dataset_of(list(enumerate(calls)))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        dataset = dataset.map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
     results: dict[int, Any] = {}
     with stopping_in_one_line(), progress_bar(len(calls)) as update:
         for row in dataset.iter_rows():

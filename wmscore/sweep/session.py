@@ -49,7 +49,7 @@ def private_ray(gpus: int = 0) -> Iterator[None]:
     """A Ray that listens on loopback only, contacts nobody, and ends with the block."""
     from unittest.mock import patch
 
-    with patch.dict(os.environ, LOOPBACK_ENVIRONMENT, RAY_BACKEND_LOG_LEVEL="fatal"):
+    with patch.dict(os.environ, LOOPBACK_ENVIRONMENT):
         import ray
         from ray._private import node, ray_constants
 
