@@ -49,7 +49,7 @@ def test_a_table_has_the_best_and_its_ties_in_bold(out):
     text = wmscore("table", out, "--metrics", "PSNR, lpips").stdout
     assert "| checkpoint | N | psnr ↑ | lpips ↓ |" in text
     assert ["**" in line_of(text, f"step_{i}") for i in (1, 2, 3, 4)] == [False, True, True, False]
-    assert "N = 24 clips" in text and "psnr: plain psnr" in text and "lacking: step_4" in text
+    assert "N = 24 samples" in text and "psnr: plain psnr" in text and "lacking: step_4" in text
     latex = wmscore("table", out, "--format", "latex", "--no-intervals", "--metrics", "psnr").stdout
     assert re.fullmatch(r"step\\_2 & 24 & \\textbf\{\d\d\.\d\d\} \\\\", line_of(latex, r"step\_2"))
 

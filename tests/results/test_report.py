@@ -5,6 +5,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 from tests.results.sweeps import HOSTILE_NAMES, make_sweep
+from wmscore.schema import Record
 
 
 def show(browser, sweep, path):
@@ -60,3 +61,11 @@ def test_names_stay_text(browser, tmp_path):
     assert names(browser)[:-2] == HOSTILE_NAMES == texts(browser, "#horizon .key")[:-1]
     assert texts(browser, "h1")[0].startswith("<script> is best")
     assert browser.execute_script("return document.scripts.length") == 1 and browser.get_log("browser") == []
+
+
+def test_every_tie_with_the_best_is_bold_even_behind_a_checkpoint_that_is_worse(browser, tmp_path):
+    sweep = make_sweep({"best": 1.0, "steady": 1.2, "erratic": 1.0}, metrics=["lpips"])
+    sweep.records["erratic", "lpips", sweep.ids[0]] = Record({"lpips": 2.0})
+    show(browser, sweep, tmp_path)
+    assert names(browser)[:3] == ["best", "steady", "erratic"]
+    assert texts(browser, "#leaderboard tr:has(.leading) td:first-child") == ["best", "erratic"]

@@ -1,6 +1,6 @@
 """What the report's charts show: scores over training and over the horizon, and camera paths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def over_training(results: Results, board: Leaderboard, score: Score) -> Chart |
             dots = [(f"{name}: {c.text} {c.details}", _dot_style(c, name == best)) for name, c in own.items()]
             x = [place[name] for name in own]
             series.append(Series(run, f"c{i % _COLOURS}", x, y, low, high, dots, joined=bool(numbers)))
-    if not series:
+    if not series or (not score.better and _all_alike([[c.figure["value"]] for c in cells.values()])):
         return None
     ends = [y for s in series for y in (*s.y, *s.low, *s.high)]
     low, high = np.nanmin(ends), np.nanmax(ends)
@@ -58,6 +58,11 @@ def over_training(results: Results, board: Leaderboard, score: Score) -> Chart |
             remarks.append(f"{name}: {cells[name].text}, off the scale")
     label = "step" if numbers else "checkpoint"
     return chart(board.heading(score), label, series, categories=() if numbers else names, remarks=remarks)
+
+
+def _all_alike(curves: Sequence[Sequence[float]]) -> bool:
+    """Such a score describes the clips and not the checkpoints, as the arm's share of the frame does."""
+    return len(curves) > 1 and all(curve == curves[0] for curve in curves)
 
 
 def _number(value: float | None) -> float:
@@ -98,7 +103,8 @@ def over_horizon(
             for name, (frames, values) in curves.items()
             if name not in results.run["verdict"]["copies"]
         ]
-        if series:
+        directed = column in results.scores and results.scores[column].better
+        if series and (directed or not _all_alike([s.y for s in series])):
             yield chart(column, "frame", series)
 
 

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from typing import Any
 
 from wmscore.results.model import Results, where
@@ -107,11 +106,9 @@ def _column(
     results: Results, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
 ) -> dict[str, Cell]:
     ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
-    order = sorted(ranks, key=ranks.__getitem__)
-    best = next(iter(order), None)
+    best = min(ranks, key=ranks.__getitem__, default=None)
     ties = where(results.comparisons, b=best, metric=score.name, verdict="tied")["a"].to_pylist()
-    # An erratic checkpoint can be tied from far behind. Bold stops at the first that is not tied.
-    leading = set(takewhile(lambda name: ranks[name] == 1 or name in ties, order))
+    leading = {name for name, rank in ranks.items() if rank == 1 or name in ties}
     show = number_format(score, (figure["value"] for figure in figures.values()))
     return {
         name: figure_cell(figure, show, leading=name in leading, usual_n=counts[name])

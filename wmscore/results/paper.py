@@ -96,7 +96,7 @@ def _caption(results: Results, board: Leaderboard, scores: Sequence[Score], inte
     run, verdict = results.run, results.run["verdict"]
     subset = f", a subset of {verdict['samples'] + len(verdict['dropped'])}" if verdict["dropped"] else ""
     sentences = [
-        f"N = {counted(verdict['samples'], 'clip')}{subset}, under the {run['protocol']['name']} protocol.",
+        f"N = {counted(verdict['samples'], 'sample')}{subset}, under the {run['protocol']['name']} protocol.",
         board.legend(intervals),
     ]
     short = [
@@ -105,7 +105,7 @@ def _caption(results: Results, board: Leaderboard, scores: Sequence[Score], inte
         if any(r.cells[s.name].figure.get("complete") is False for s in scores)
     ]
     if short:
-        sentences.append(f"Not ranked where clips are lacking: {listed(short)}.")
+        sentences.append(f"Not ranked where samples are lacking: {listed(short)}.")
     if verdict["copies"]:
         sentences.append(f"Identical to the reference, so not ranked: {listed(verdict['copies'])}.")
     variants = (
