@@ -235,6 +235,7 @@ def test_a_sweep_of_saved_files(tmp_path, ray_session):
         "knn_accuracy": metrics.knn_accuracy(**flat).score,
         "attentive_accuracy": metrics.attentive_probe(**features(0.7), epochs=2, generator=seeded).score,
         "rollout_error": metrics.rollout_error(saved["pred"], saved["target"]).mean(),
+        "frozen_error": np.abs(saved["target"] - saved["target"][:, :1]).mean(),
         "chamfer_distance": metrics.chamfer_distance(saved["pred_points"], saved["target_points"]).mean(),
         "recall_at_5": metrics.recall_at_k(saved["similarity"], 5),
         "top1_accuracy": metrics.topk_accuracy(saved["logits"], saved["labels"]),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wmscore.errors import Refused, Unavailable
+from wmscore.errors import Refused
 from wmscore.inputs import storage
 from wmscore.inputs.generations import Generations
 from wmscore.inputs.sample import Sample
@@ -44,11 +44,9 @@ def score_saved(**settings: Any) -> Results:
 
 
 def _generations(settings: ProbeSettings) -> Generations:
-    try:
+    with storage.refusing():
         storage.find(settings.saved, storage.BRIEF_PATIENCE_SECONDS)
         listed = storage.list_files(settings.saved)
-    except Unavailable as error:
-        raise Refused(f"{error}; check the address and your credentials") from error
     if settings.saved in (settings.out, settings.store_uri):
         raise Refused("--out and --store must not be the saved folder itself; a subfolder will do")
     own = tuple(

@@ -27,10 +27,8 @@ def _one_per_row(name: str, features: Any) -> np.ndarray:
     return array.mean(1) if array.ndim == 3 else array
 
 
-def _pooled_splits(saved: Saved) -> list[np.ndarray] | None:
-    if not _together(saved, *SPLITS):
-        return None
-    return [_one_per_row(n, saved[n]) if n.endswith("x") else as_array(n, saved[n], "N, ...") for n in SPLITS]
+def _pooled_splits(saved: Saved) -> dict[str, Any]:
+    return {n: _one_per_row(n, saved[n]) if "x" in n else as_array(n, saved[n], "N, ...") for n in SPLITS}
 
 
 def _test_rows(saved: Saved, column: str, by_row: np.ndarray) -> Items:
@@ -48,14 +46,15 @@ def _has_classes(saved: Saved) -> bool:
 
 
 def linear(saved: Saved, options: Any) -> Items | None:
-    if not (splits := _pooled_splits(saved)):
+    if not _together(saved, *SPLITS):
         return None
-    probe = metrics.linear_probe(
-        splits[0], splits[1], splits[2], splits[3], options.ridge, options.iterations
-    )
+    splits = _pooled_splits(saved)
+    probe = metrics.linear_probe(**splits, ridge=options.ridge, iterations=options.iterations)
     if _has_classes(saved):
         return _accuracy(saved, "linear_accuracy", probe)
-    truth, predictions = (a.reshape(len(a), -1).astype(np.float64) for a in (splits[3], probe.predictions))
+    truth, predictions = (
+        a.reshape(len(a), -1).astype(np.float64) for a in (splits["test_y"], probe.predictions)
+    )
     varies = np.ptp(truth, axis=0) > 0
     errors, spreads = (np.square(truth - other)[:, varies] for other in (predictions, truth.mean(0)))
     # R² is a ratio of sums, so a row's term is R² plus the row's influence on it.
@@ -64,10 +63,12 @@ def linear(saved: Saved, options: Any) -> Items | None:
 
 
 def knn(saved: Saved, options: Any) -> Items | None:
-    if not (_has_classes(saved) and (splits := _pooled_splits(saved))):
+    if not _has_classes(saved):
         return None
-    settings = options.knn_k, options.knn_temperature, options.center
-    return _accuracy(saved, "knn_accuracy", metrics.knn_accuracy(*splits, *settings))
+    probe = metrics.knn_accuracy(
+        **_pooled_splits(saved), k=options.knn_k, temperature=options.knn_temperature, center=options.center
+    )
+    return _accuracy(saved, "knn_accuracy", probe)
 
 
 def attentive(saved: Saved, options: Any) -> Items | None:
@@ -110,11 +111,19 @@ def rollout(saved: Saved, options: Any) -> Items | None:
     check_same_shape(pred, target)
     if not (np.isfinite(pred).all() and np.isfinite(target).all()):
         refuse_non_finite(pred=pred, target=target)
-    pairs = zip(pred[:, None], target[:, None], strict=True)
-    errors = np.array([metrics.rollout_error(*pair, options.rollout_p) for pair in pairs], np.float64)
-    ids, episodes = named("episode", saved.get("episode"), len(errors))
-    horizon = fingerprint(errors.shape[1])
-    return Items(ids, episodes, {"rollout_error": errors.mean(1)}, horizon, {"rollout_error": errors})
+
+    def errors(guess: np.ndarray) -> np.ndarray:
+        pairs = zip(guess[:, None], target[:, None], strict=True)
+        return np.array([metrics.rollout_error(*pair, options.rollout_p) for pair in pairs], np.float64)
+
+    # Each checkpoint has a latent space of its own, so one frozen row could not serve them all.
+    steps = {
+        "rollout_error": errors(pred),
+        "frozen_error": errors(np.broadcast_to(target[:, :1], pred.shape)),
+    }
+    values = {name: by_step.mean(1) for name, by_step in steps.items()}
+    ids, episodes = named("episode", saved.get("episode"), len(pred))
+    return Items(ids, episodes, values, fingerprint(pred.shape[1]), steps)
 
 
 def chamfer(saved: Saved, options: Any) -> Items | None:

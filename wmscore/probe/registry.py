@@ -110,6 +110,7 @@ _METRICS = (
         "rollout",
         "mean absolute difference to the power {rollout_p}",
         Column("rollout_error", "lower", "Error of the predicted latents, over all steps"),
+        Column("frozen_error", None, "The same error of repeating the first real latent"),
         options=RolloutOptions,
     ),
     _metric(
