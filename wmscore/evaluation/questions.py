@@ -43,8 +43,9 @@ class VQAResults:
         return {kind: right / n for kind, right, n in self._tallies()}
 
     def _tallies(self) -> list[tuple[str, int, int]]:
-        asked, right = Counter(self.kinds), Counter(compress(self.kinds, map(eq, self.predictions, self.truths)))
-        return [*((kind, right[kind], n) for kind, n in asked.items()), (OVERALL, right.total(), asked.total())]
+        right = Counter(compress(self.kinds, map(eq, self.predictions, self.truths)))
+        by_kind = [(kind, right[kind], n) for kind, n in Counter(self.kinds).items()]
+        return [*by_kind, (OVERALL, right.total(), len(self.kinds))]
 
     def majority(self) -> dict[str, float]:
         """For each kind, the accuracy of always giving its commonest answer."""
@@ -113,7 +114,8 @@ def vqa(
             raise Refused("model.embed_text gave NaN or infinity")
         for start in range(0, count, batch_size):
             items = [dataset[i] for i in range(start, min(start + batch_size, count))]
-            shown = [dataset[i] for i in donors[start : start + batch_size].tolist()] if shuffle_images else items
+            others = donors[start : start + batch_size].tolist()
+            shown = [dataset[i] for i in others] if shuffle_images else items
             images = torch.utils.data.default_collate(_field(shown, "image")).to(bank.device)
             images = images.float() if images.is_floating_point() else images
             if not math.isfinite(images.sum()):
@@ -136,4 +138,6 @@ def _field(items: Iterable[Mapping[str, Any]], name: str) -> list[Any]:
     try:
         return [item[name] for item in items]
     except (KeyError, TypeError) as error:
-        raise Refused(f"dataset has an item without {name!r}; items are dicts of {', '.join(FIELDS)}") from error
+        raise Refused(
+            f"dataset has an item without {name!r}; items are dicts of {', '.join(FIELDS)}"
+        ) from error
