@@ -23,7 +23,7 @@ from wmscore.camera.drift import path_errors, rms
 from wmscore.camera.odometry import Odometry, recover, steps_between
 from wmscore.camera.pose_files import parse_pose_file
 
-PLAYS = {"forward": slice(None), "backward": slice(None, None, -1), "every second": slice(None, None, 2)}
+STEPS = {"forward": 1, "backward": -1, "every second": 2, "every third": 3}
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -32,7 +32,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 
 
 def errors(odometry: Odometry, c2w: np.ndarray) -> tuple[float, float]:
-    """`ate_percent` and `rot_err_mean_deg`; infinite unless one map covers the clip, so neither side is helped."""
+    """`ate_percent` and `rot_err_mean_deg`; infinite unless one map covers the clip."""
     if (odometry.stretch != 1).any():
         return np.inf, np.inf
     found = path_errors(odometry, np.linalg.inv(c2w[0]) @ c2w)
@@ -79,7 +79,7 @@ def run_colmap(frames: list[np.ndarray], intrinsics: Intrinsics) -> tuple[Odomet
 
 def against_colmap(folder: Path) -> None:
     results: dict[str, list[tuple[float, float, float]]] = {
-        name: [] for name in (*PLAYS, "pycolmap, forward")
+        name: [] for name in (*STEPS, "pycolmap, forward")
     }
     for video in sorted(folder.glob("*.mp4")):
         with av.open(video) as container:
@@ -87,20 +87,17 @@ def against_colmap(folder: Path) -> None:
         command = parse_pose_file(video.with_suffix(".txt").read_bytes())
         assert command.intrinsics is not None
         recover(frames[:4], command.intrinsics)  # loads the compiled kernels
-        for name, play in PLAYS.items():
-            odometry, seconds = timed(recover, frames[play], command.intrinsics)
-            results[name].append((*errors(odometry, command.c2w[play]), seconds))
+        for name, step in STEPS.items():
+            odometry, seconds = timed(recover, frames[::step], command.intrinsics)
+            results[name].append((*errors(odometry, command.c2w[::step]), seconds))
         odometry, seconds = run_colmap(frames, command.intrinsics)
         results["pycolmap, forward"].append((*errors(odometry, command.c2w), seconds))
         print(video.stem, *(f"{a:.2f}% {b:.2f}° {c:.2f} s" for *_, (a, b, c) in results.values()), sep=" | ")
-    print(
-        "\n| tracker | median ate_percent | worst | median rotation error | core-s |\n|---|---|---|---|---|"
-    )
+    print("\n| tracker | median ate_percent | worst | median rotation error | core-s |\n" + "|---" * 5 + "|")
     for name, rows in results.items():
         ate, rotation, seconds = np.transpose(rows)
-        print(
-            f"| {name} | {np.median(ate):.2f} | {ate.max():.2f} | {np.median(rotation):.3f}° | {seconds.sum():.1f} |"
-        )
+        accuracy = f"{np.median(ate):.2f} | {ate.max():.2f} | {np.median(rotation):.3f}°"
+        print(f"| {name} | {accuracy} | {seconds.sum():.1f} |")
 
 
 def by_length() -> None:
@@ -123,9 +120,8 @@ def by_length() -> None:
         ]
 
     seconds(30)  # loads the compiled kernels
-    print(
-        "| frames of 832×480 | drift | jitter | quality | all, core-s | per frame, ms |\n|---|---|---|---|---|---|"
-    )
+    print("| frames of 832×480 | drift | jitter | quality | all, core-s | per frame, ms |")
+    print("|---" * 6 + "|")
     for n_frames in (77, 500, 2000):
         parts = seconds(n_frames)
         cells = [f"{part:.2f}" for part in (*parts, sum(parts))]

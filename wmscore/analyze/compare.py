@@ -48,7 +48,7 @@ def _lines(names: list[str], rows: list[folder.Row], settings: RolloutSettings) 
 
 
 def compare(old: str, new: str, settings: RolloutSettings, keep: bool) -> str:
-    """A Markdown table of two videos or `analyze` folders. With `keep` it is also written, with their reports."""
+    """A Markdown table of two videos or `analyze` folders. With `keep`, it and the reports are written."""
     uris = [storage.resolve(old), storage.resolve(new)]
     names = [posixpath.basename(uri) for uri in uris]
     sides = zip(uris, ("old", "new"), strict=True)

@@ -26,7 +26,7 @@ Row = Mapping[str, object]
 def _cell(value: float | Null | None) -> float | None:
     if value is None or isinstance(value, Null) or np.isnan(value):
         return None
-    return int(value) if float(value).is_integer() else float(f"{value:.7g}")
+    return int(value) if float(value).is_integer() else float(f"{round(value, 12):z.7g}")
 
 
 def row_of(rollout: Rollout) -> Row:

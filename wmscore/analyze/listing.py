@@ -32,7 +32,7 @@ def _matches(path: str, pattern: str) -> bool:
 
 
 def find_videos(target: str, output: str) -> tuple[str, dict[str, Source]]:
-    """The folder that a folder, file or glob starts from, and its videos by relative path without extension."""
+    """The folder that a folder, file or glob starts from, and its videos by path without extension."""
     root = uri = storage.resolve(target)
     files = {} if (lone := storage.find(uri)) else storage.list_files(uri)
     if lone:
@@ -143,7 +143,7 @@ def samples_of(
     poses: str | None,
     prompts: str | None,
 ) -> list[Sample]:
-    """`pose` and `prompt` hold for all. Without a pose, a pose file beside a video and named like it is taken."""
+    """`pose` and `prompt` hold for all. Without a pose, each video takes the pose file of its name."""
     if (pose and poses) or (prompt and prompts):
         raise Refused("give --pose or --poses, and --prompt or --prompts, but not both of a kind")
     look_up = _lookup(root, videos, poses, prompts)

@@ -18,6 +18,7 @@ def _over_frames(axes: Axes, series: np.ndarray, label: str, at_least: float) ->
     axes.plot(series, color=MAIN)
     top = max(1.08 * np.nanmax(series, initial=0), at_least)
     axes.set(xlabel="frame", ylabel=label, xlim=(0, max(len(series) - 1, 1)), ylim=(0, top))
+    axes.locator_params(axis="x", integer=True)
 
 
 def _shade_lost(axes: Axes, series: np.ndarray) -> None:
@@ -60,12 +61,11 @@ def _paths(figure: Figure, rollout: Rollout) -> None:
 
 def _jitter(figure: Figure, rollout: Rollout) -> None:
     in_time, spectrum = figure.subplots(1, 2)
-    motion, shake = rollout.frames["motion_px"], rollout.frames["shake_px"]
-    _over_frames(
-        in_time, motion, "pixels at width 256", at_least=max(1.08 * np.nanmax(shake, initial=0), 0.5)
-    )
-    in_time.plot(shake, color=SECOND, linewidth=1)
-    in_time.legend(["flow", "shake"])
+    _over_frames(in_time, rollout.frames["motion_px"], "pixels at width 256", at_least=0.5)
+    if (shake := rollout.frames.get("shake_px")) is not None:
+        in_time.plot(shake, color=SECOND, linewidth=1)
+        in_time.set_ylim(0, 1.15 * max(in_time.get_ylim()[1], np.nanmax(shake)))
+        in_time.legend(["flow", "shake"], loc="upper left", ncols=2)
     in_time.set_title("Motion")
 
     (frequencies, amplitudes), rate = rollout.arrays["spectrum"], rollout.fps or 1

@@ -23,6 +23,7 @@ _CLAUSES = {
         "drift_percent": "{:.1f}% of the path's length off course",
         "direction_err_deg": "heading {:.0f}° from the commanded direction",
         "rot_err_mean_deg": "orientation off by {:.2f}° on average",
+        "stray_percent": "strays by {:.1f}% of the scene's depth",
         "tracked_share": "{:.0%} tracked",
     },
     "jitter": {
@@ -82,8 +83,8 @@ def _section(metric: str, rollout: Rollout, reference: Rollout | None) -> Iterat
             yield f"| `{column.name}` | {values} | {markdown(column.description)}{unit} |"
         yield ""
     for reason, names in null_reasons(scores).items():
-        subject = listed([f"`{name}`" for name in names], most=9) if measured else "all"
-        yield f"Null, {subject}: {markdown(reason)}.\n"
+        subject = listed([f"`{name}`" for name in names], most=9) if measured else "any score"
+        yield f"No value for {subject}: {markdown(reason)}.\n"
 
 
 def report(rollout: Rollout, reference: Rollout | None, plots: Collection[str]) -> str:

@@ -13,7 +13,7 @@ from wmscore.networks.weights import MissingWeights
 from wmscore.schema import Null, Record
 from wmscore.scorers import clip, drift, jitter, memory, quality, video
 from wmscore.scorers.base import Metric
-from wmscore.scorers.commanded import read_command
+from wmscore.scorers.commanded import CameraOptions, read_command
 from wmscore.scorers.setup import Setup, set_up
 from wmscore.settings import Commas, ProtocolOptions
 from wmscore.sweep.options import AnyCase, SweepOptions, Uri
@@ -24,9 +24,7 @@ METRICS = {module.METRIC.name: module.METRIC for module in (drift, jitter, memor
 _SEARCHED_POSES = 1000
 
 
-class RolloutSettings(
-    ProtocolOptions, SweepOptions, clip.ClipOptions, memory.MemoryOptions, drift.DriftOptions
-):
+class RolloutSettings(ProtocolOptions, SweepOptions, clip.ClipOptions, memory.MemoryOptions, CameraOptions):
     pose: str | None = Field(None, description="A minWM pose string, such as w*10,a*5, or a pose file.")
     prompt: str | None = Field(None, description="The text that the video was generated from; adds clip.")
     fps: float | None = Field(None, gt=0, description="The frame rate, where the file's is wrong or absent.")

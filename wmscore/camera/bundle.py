@@ -45,7 +45,7 @@ def _turn(rotation: np.ndarray, x: float, y: float, z: float) -> tuple[float, fl
 
 @_kernel
 def _residuals(rotations: np.ndarray, centres: np.ndarray, points: np.ndarray, seen: Sightings) -> np.ndarray:
-    """Per sighting: the error along x and y in pixels, then where the point projects and its inverse depth."""
+    """Per sighting: the error along x and y in pixels, where the point projects, and its inverse depth."""
     out = np.zeros((len(seen.point), 5))
     for n in range(len(out)):
         p, c = seen.point[n], seen.camera[n]

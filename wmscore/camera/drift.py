@@ -17,7 +17,7 @@ class PositionErrors:
     """Per frame and in the command's units, unless named otherwise."""
 
     path_length: float
-    # From the origin and as long as commanded, wherever it leads.
+    # From the origin and at the command's scale, wherever it leads.
     recovered_path: np.ndarray
     # With frame 0 fixed and a non-negative scale fitted.
     drift: np.ndarray
@@ -36,6 +36,8 @@ class PathErrors:
     # None where the command does not travel.
     position: PositionErrors | None
     n_scales: int
+    # Where it does not: the camera's largest distance from its start, over the scene's usual depth.
+    stray_percent: float | None = None
 
 
 def rms(values: np.ndarray) -> float:
@@ -99,11 +101,13 @@ def travels(c2w: np.ndarray) -> bool:
 
 
 def abrupt_changes(commanded_c2w: np.ndarray, frames_per_step: int) -> np.ndarray:
-    """Marks the frames, but the first and last, within half a step of a commanded change of speed or turn."""
+    """Marks the frames, but the first and last, within half a step of a sudden change of speed or turn."""
     steps = steps_between(commanded_c2w)
     velocity = steps[:, :3, 3]
     changes = _lengths(np.diff(velocity, axis=0)) > max(_lengths(velocity).mean() / 4, STILL)
-    changes |= angle_deg(steps[:-1, :3, :3].mT @ steps[1:, :3, :3]) > 0.1
+    swerves_deg = angle_deg(steps[:-1, :3, :3].mT @ steps[1:, :3, :3])
+    # A hand-held path swerves a little at every frame.
+    changes |= swerves_deg > max(0.1, 3 * np.median(swerves_deg))
     return maximum_filter1d(changes, frames_per_step // 2 * 2 + 1)
 
 
@@ -122,9 +126,9 @@ def path_errors(odometry: Odometry, commanded_c2w: np.ndarray, frames_per_step: 
 
     path_length = float(_lengths(asked[tracked, :3, 3]).sum())
     n_scales = int(max(odometry.stretch.max(), 0))
-    if path_length < STILL:
-        return PathErrors(rotation_deg, rpe_rot_deg, None, n_scales)
     target, path = commanded_c2w[:, :3, 3], recovered_c2w[:, :3, 3]
+    if path_length < STILL:
+        return PathErrors(rotation_deg, rpe_rot_deg, None, n_scales, 100 * _lengths(path).max() / unit)
     aligned, scale = align_similar(path, target)
     position = PositionErrors(
         path_length=path_length,

@@ -5,14 +5,12 @@ import numpy as np
 
 RADIUS = 6
 SIDE = 2 * RADIUS + 1
-# A template holds the normalised patch and its two gradients.
-TEMPLATE_SHAPE = (3, SIDE * SIDE)
 
 _kernel = numba.njit(cache=True, fastmath=True, error_model="numpy")
 
 
 @_kernel
-def _sample(image: np.ndarray, warp: np.ndarray, radius: int, out: np.ndarray) -> bool:
+def _sample(image: np.ndarray, warp: np.ndarray, radius: np.int64, out: np.ndarray) -> bool:
     """Fills `out` with the zero-mean, unit-length patch under a 2×3 warp, unless it leaves the image."""
     reach_x = radius * (abs(warp[0, 0]) + abs(warp[0, 1]))
     reach_y = radius * (abs(warp[1, 0]) + abs(warp[1, 1]))
@@ -44,7 +42,7 @@ def _sample(image: np.ndarray, warp: np.ndarray, radius: int, out: np.ndarray) -
 
 @_kernel
 def cut_templates(image: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """The template under each warp; all zeros, which match nothing, at the image's border."""
+    """Per warp, the normalised patch and its two gradients; zeros, which match nothing, at the border."""
     templates = np.zeros((len(warps), 3, SIDE * SIDE), np.float32)
     wide = SIDE + 2
     patch = np.empty(wide * wide, np.float32)

@@ -2,8 +2,8 @@
 
 import io
 import json
-import zipfile
-import zlib
+import re
+from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,10 @@ from wmscore.errors import BadInput
 
 _MINWM_IMAGE = (1920, 1080)
 _TUM_COLUMNS, _REALESTATE_COLUMNS = 8, 19
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_TUM_NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+# A robot's camera that stays within this many metres only trembles, which no picture would show.
+_TREMBLE = 0.01
 
 
 def parse_pose_file(content: bytes, size: tuple[int, int] | None = None) -> Command:
@@ -28,13 +32,13 @@ def parse_pose_file(content: bytes, size: tuple[int, int] | None = None) -> Comm
         if content.startswith(b"PK"):
             with np.load(io.BytesIO(content)) as archive:
                 return _episode(archive, size)
-        text = content.decode("utf-8-sig").strip()
-        return _json(json.loads(text)) if text.startswith(("{", "[")) else _table(text)
+        text = content.decode("utf-8-sig")
+        return _json(json.loads(text)) if text.lstrip().startswith(("{", "[")) else _text(text)
     except BadInput:
         raise
     except UnicodeDecodeError:
         raise BadInput("the pose file is neither UTF-8 text nor a NumPy file") from None
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # NumPy and zipfile each fail in many ways on a damaged file
         raise BadInput(f"cannot read the pose file: {error}") from error
 
 
@@ -43,8 +47,9 @@ def _rigid(matrices: Any) -> np.ndarray:
     poses = np.asarray(matrices, dtype=np.float64)
     if poses.ndim != 3 or poses.shape[1:] not in ((4, 4), (3, 4)) or len(poses) == 0:
         raise BadInput(f"expected poses of the shape (T,4,4); got {poses.shape}")
-    rotations = np.nan_to_num(poses[:, :3, :3])
-    valid = np.isfinite(poses).all(axis=(1, 2)) & (np.linalg.det(rotations) > 0)
+    valid = (np.abs(poses) < 1e12).all(axis=(1, 2))
+    rotations = np.where(valid[:, None, None], poses[:, :3, :3], 0)
+    valid &= np.linalg.det(rotations) > 0
     valid &= np.abs(rotations @ rotations.mT - np.eye(3)).max(axis=(1, 2)) < 0.02
     valid &= (np.abs(poses[:, 3:] - (0, 0, 0, 1)) < 1e-3).all(axis=(1, 2))
     if not valid.all():
@@ -62,6 +67,8 @@ def _episode(archive: np.lib.npyio.NpzFile, size: tuple[int, int] | None) -> Com
         width, height = size or 2 * matrix[:2, 2]
         intrinsics = Intrinsics.from_matrix(matrix, width, height)
     c2w = np.linalg.inv(_rigid(w2c[None] if w2c.ndim == 2 else w2c))
+    if np.ptp(c2w[:, :3, 3], axis=0).max() < _TREMBLE:
+        c2w[:, :3, 3] = c2w[0, :3, 3]
     return Command(c2w, intrinsics, one_per_frame=True)
 
 
@@ -77,26 +84,49 @@ def _json(document: Any) -> Command:
     return Command(_rigid([entry["extrinsic"] for entry in entries]), intrinsics)
 
 
-def _table(text: str) -> Command:
-    lines = {n: kept for n, line in enumerate(text.splitlines(), 1) if (kept := line.split("#")[0].strip())}
+def _cells(line: str) -> list[float | None]:
+    """None stands for anything but a number."""
+    return [float(cell) if _NUMBER.fullmatch(cell) else None for cell in re.findall(r'[^\s,;"]+', line)]
+
+
+def _is_heading(line: str) -> bool:
+    """RealEstate10K's URL, a title or column names; but not a row with a damaged cell."""
+    cells = _cells(line)
+    return 2 * cells.count(None) >= len(cells)
+
+
+def _check_column_names(line: str) -> None:
+    """Other tools put qw first, which would read as a valid and wrong rotation."""
+    names = re.findall(r"\b(?:(q)|[tp])?_?([xyzw])\b", line.lower())
+    if len(names) == len(_TUM_NAMES) and list(map("".join, names)) != _TUM_NAMES:
+        raise BadInput(f"expected TUM's columns in the order time {' '.join(_TUM_NAMES)}; got {line[:60]!r}")
+
+
+def _text(text: str) -> Command:
+    lines = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        kept = line.split("#")[0].strip(" \t,;")
+        if _is_heading(kept):
+            _check_column_names(line)
+        if kept:
+            lines[number] = kept
     if not lines:
         raise BadInput("the pose file is empty")
-    first = min(lines)
-    if lines[first][0].isalpha():
-        # A pose string when it stands alone; otherwise RealEstate10K's URL, or column names.
-        heading = lines.pop(first)
-        if not lines:
-            return parse_pose_string(heading)
-    rows: list[list[float]] = []
-    for number, line in lines.items():
-        try:
-            rows.append([float(cell) for cell in line.replace(",", " ").split()])
-        except ValueError:
-            rows.append([])
-        if len(rows[-1]) not in (_TUM_COLUMNS, _REALESTATE_COLUMNS) or len(rows[-1]) != len(rows[0]):
+    rows = dict(dropwhile(lambda item: _is_heading(item[1]), lines.items()))
+    if rows:
+        return _table(rows)
+    if len(lines) > 1:
+        raise BadInput(f"expected one pose string, or rows of numbers; got {len(lines)} lines of text")
+    return parse_pose_string(*lines.values())
+
+
+def _table(lines: dict[int, str]) -> Command:
+    rows = [_cells(line) for line in lines.values()]
+    for (number, line), row in zip(lines.items(), rows, strict=True):
+        if None in row or len(row) not in (_TUM_COLUMNS, _REALESTATE_COLUMNS) or len(row) != len(rows[0]):
             raise BadInput(
-                f"line {number} of the pose file: expected {_TUM_COLUMNS} numbers on every line (TUM) or "
-                f"{_REALESTATE_COLUMNS} (RealEstate10K); got {line[:60]!r}"
+                f"line {number}: expected {_TUM_COLUMNS} numbers on every line (TUM) or "
+                f"{_REALESTATE_COLUMNS} (RealEstate10K), with decimal points; got {line[:60]!r}"
             )
     table = np.array(rows)
     if table.shape[1] == _TUM_COLUMNS:

@@ -11,6 +11,8 @@ from wmscore.camera.bundle import DIRECTION, NEARNESS, ORIGIN, Bundle, Sightings
 from wmscore.camera.views import MIN_TRACKS, ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
 
 KEYFRAME_FLOW_PX = 6.0
+# A shift of the whole picture shows no depth. Counted in full, a shake would fill the map with such frames.
+SHIFT_DISCOUNT = 0.75
 DEPTH_KNOWN_PX = 2.0
 OUTLIER_PX = 3.0
 LOSS_PX = 0.5
@@ -140,7 +142,8 @@ def _keyframes(views: Views, start: int) -> Iterator[int]:
         before, after = views.matches(last, frame)
         if len(before) < MIN_TRACKS:
             return
-        flow_px = np.linalg.norm(after - before, axis=1) / views.pixel
+        flow = after - before
+        flow_px = np.linalg.norm(flow - SHIFT_DISCOUNT * np.median(flow, axis=0), axis=1) / views.pixel
         lasting = views.n_shared(last, frame + 1) if frame + 1 < len(views) else 0
         if (flow_px > KEYFRAME_FLOW_PX).mean() > 0.15 or lasting < max(
             0.6 * len(views.ids[last]), MIN_TRACKS
@@ -165,7 +168,7 @@ def _start(views: Views, frames: list[int]) -> Map | None:
     Two views often fit a wrong motion as well as the right one, so each candidate is tried on three.
     """
     first, last = frames[0], frames[-1]
-    triple = sorted({first, frames[len(frames) // 2], last})
+    triple = list(dict.fromkeys((first, frames[len(frames) // 2], last)))
     tried = []
     for other in triple[1:]:
         for pose in views.motions(first, other):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from wmscore.camera import patches
+from wmscore.camera import leaps, patches
 
 MAX_PIXELS = 640 * 368
 GRID_CELLS = 1200
@@ -16,6 +16,8 @@ MIN_CORRELATION = 0.8
 FRESH_CORRELATION = 0.9
 MAX_STRETCH = 2.0
 MAX_CORRECTION_PX = 3.0
+# Where more than this share of the tracks is lost at once, descriptors look for them.
+LEAP_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,14 @@ class _Tracker:
         if len(sure) >= 5 and len(lost):
             neighbours = sure[KDTree(start[sure]).query(start[lost], k=5)[1]]
             search(lost, start[lost] + np.median((self.xy - start)[neighbours], axis=1), levels=1)
+        lost = np.flatnonzero(correlation < MIN_CORRELATION)
+        if len(lost) > LEAP_SHARE * len(start):
+            near, guess, growth = leaps.guesses(self.previous, flat, start[lost])
+            lost = lost[near]
+            self.warps[lost] = before[lost] * growth[:, None, None]
+            self.warps[lost, :, 2] = guess
+            match = patches.align(smooth, self.patches, self.solvers, self.warps, lost)
+            correlation[lost] = match * (match >= FRESH_CORRELATION)
 
         stretch = np.linalg.norm(self.warps[:, :, :2], axis=1)
         stale = (correlation < FRESH_CORRELATION) | (np.maximum(stretch, 1 / stretch) > MAX_STRETCH).any(
@@ -164,7 +174,7 @@ class _Tracker:
         return rivals[len(self.ids) :]
 
 
-def _begin(smooth: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _begin(smooth: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, ...]:
     warps = _upright(xy)
     templates = patches.cut_templates(smooth, warps)
     return warps, templates[:, 0], patches.solvers(templates), patches.certainties(templates)

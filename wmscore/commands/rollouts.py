@@ -85,7 +85,7 @@ def is_rollout(argument: str) -> bool:
 
 
 def compare_rollouts(old: str, new: str, flags: Mapping[str, Any]) -> None:
-    """Prints two rollouts side by side. `flags` are settings of `analyze`; with `out`, reports are written."""
+    """Prints two rollouts side by side. `flags` are those of `analyze`; `out` keeps the reports."""
     from wmscore.analyze.compare import compare
 
     for argument in (old, new):

@@ -1,4 +1,4 @@
-"""How the picture changes along a rollout: sharpness, collapse, brightness, saturation, noise and freezing."""
+"""How the picture changes along a rollout: sharpness, collapse, brightness, saturation, noise, freezing."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -91,7 +91,7 @@ def frame_statistics(frames: Iterable[np.ndarray]) -> FrameStatistics:
             frozen, zoom_exponent = False, _zoom_exponent(grey)
         else:
             # A codec stirs a still picture a little.
-            frozen = np.count_nonzero(cv2.absdiff(grey, previous) > 6) < 5e-4 * grey.size
+            frozen = bool(np.count_nonzero(cv2.absdiff(grey, previous) > 6) < 5e-4 * grey.size)
         sharpness, previous = _sharpness(grey), grey
         rows.append(
             (

@@ -1,6 +1,6 @@
 """Jitter, shake and seams, from Farneback's optical flow. Pixels are those of a frame 256 wide."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -40,8 +40,6 @@ class Jitter:
     high_share: float | None
     high_rms_px: float
     motion_px: float
-    # None where the command changes speed at every frame that could show a shake.
-    shake_px: float | None
     seam: Seam
     # The spectrum of the flow's length, over cycles per frame.
     frequencies: np.ndarray
@@ -72,12 +70,27 @@ def follow_flow(frames: Iterable[np.ndarray]) -> Flow:
     return Flow(np.array(lengths), np.reshape(cells, (-1, *_CELLS[::-1], 2)), np.array(zooms))
 
 
-def speed_changes_px(flow: Flow) -> np.ndarray:
+def flow_of_turns(rotations: np.ndarray, intrinsics: Sequence[float], aspect: float) -> np.ndarray:
+    """`Flow.cells_px` of a camera that only turns, through (T,3,3) camera-to-world rotations.
+
+    `intrinsics` are fx, fy, cx, cy as fractions, and `aspect` is the frames' width over their height.
+    """
+    focal, centre = np.reshape(intrinsics, (2, 2))
+    places = np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n for n in _CELLS)), axis=-1)
+    rays = np.dstack([(places - centre) / focal, np.ones(_CELLS[::-1])])
+    turned = rays @ (rotations[:-1].mT @ rotations[1:])[:, None]
+    shifts = turned[..., :2] / np.maximum(turned[..., 2:], 1e-3) - rays[..., :2]
+    return shifts * focal * (FLOW_WIDTH, FLOW_WIDTH / aspect)
+
+
+def shakes_px(flow: Flow, commanded_px: np.ndarray | float = 0.0) -> np.ndarray:
     """For each frame but the first and last, how far the signed flow after it is from that before it.
 
+    A commanded flow excuses the changes that it explains, and is not held against a video that ignores it.
     The median over the cells passes over an arm or a passer-by.
     """
-    return np.median(np.linalg.norm(np.diff(flow.cells_px, axis=0), axis=-1), axis=(1, 2))
+    changes = np.diff([flow.cells_px, flow.cells_px - commanded_px], axis=1)
+    return np.median(np.linalg.norm(changes, axis=-1), axis=(2, 3)).min(axis=0)
 
 
 def _strongest_seam(lengths: np.ndarray) -> Seam:
@@ -98,8 +111,8 @@ def _strongest_seam(lengths: np.ndarray) -> Seam:
     return Seam(strengths[best], best if costs[best] < aperiodic else None)
 
 
-def jitter(flow: Flow, commanded_changes: np.ndarray | None = None) -> Jitter:
-    """`commanded_changes` marks the frames, but the first and last, at which a change of speed was asked for."""
+def jitter(flow: Flow) -> Jitter:
+    """What the flow's length shows. It is blind to direction, which `shakes_px` sees."""
     n_pairs = len(flow.length_px)
     if n_pairs + 1 < MIN_FRAMES:
         raise BadInput(f"jitter needs {MIN_FRAMES} frames, and there are {n_pairs + 1}")
@@ -107,14 +120,10 @@ def jitter(flow: Flow, commanded_changes: np.ndarray | None = None) -> Jitter:
     residual = flow.length_px - np.polyval(np.polyfit(pairs, flow.length_px, 1), pairs)
     frequencies, spectrum = np.fft.rfftfreq(n_pairs), np.fft.rfft(residual)
     power, is_high = np.abs(spectrum) ** 2, 4 * np.arange(len(spectrum)) > n_pairs
-
-    changes = speed_changes_px(flow)
-    unasked = changes if commanded_changes is None else changes[~commanded_changes]
     return Jitter(
         high_share=float(power[is_high].sum() / power.sum()) if residual.std() > 1e-9 else None,
         high_rms_px=float(np.fft.irfft(spectrum * is_high, n_pairs).std()),
         motion_px=float(flow.length_px.mean()),
-        shake_px=float(unasked.mean()) if len(unasked) else None,
         seam=_strongest_seam(flow.length_px),
         frequencies=frequencies,
         amplitude_px=2 * np.abs(spectrum) / n_pairs,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from wmscore.errors import BadInput
 from wmscore.schema import Null
@@ -24,6 +24,21 @@ class PoseOptions(Options):
     frames_per_step: int | None = Field(
         None, ge=1, description="Video frames from one commanded pose to the next. Default: inferred."
     )
+
+
+class CameraOptions(PoseOptions):
+    intrinsics: str | None = Field(
+        None,
+        description="FX,FY,CX,CY as fractions of the frame's width and height. Default: the pose file's, "
+        "or minWM's.",
+    )
+
+    @field_validator("intrinsics", mode="before")
+    @classmethod
+    def _four_fractions(cls, value: object) -> str | None:
+        from wmscore.camera.command import Intrinsics
+
+        return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,20 @@ def commanded(pair: Pair) -> Commanded | Null | None:
     """None where the sample has no pose, and the reason where its pose cannot be used."""
     pose = pair.sample.pose
     return None if pose is None else pair.once("commanded", lambda: _laid_onto(pair, pose))
+
+
+def camera_of(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
+    """The intrinsics, and a note where they had to be assumed."""
+    from wmscore.camera.command import Intrinsics, assumed_intrinsics
+
+    if pair.sample.intrinsics:
+        return Intrinsics(*pair.sample.intrinsics), {}
+    if pair.options.intrinsics:
+        return Intrinsics.parse(pair.options.intrinsics), {}
+    if command.intrinsics:
+        return command.intrinsics, {}
+    intrinsics, note = assumed_intrinsics(pair.generation.header.width, pair.generation.header.height)
+    return intrinsics, {"intrinsics": note}
 
 
 def _laid_onto(pair: Pair, pose: str | File) -> Commanded | Null:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pydantic import Field, field_validator
 
 from wmscore.schema import Null, Record
 from wmscore.scorers.base import Metric, Pair
-from wmscore.scorers.commanded import POSE_ERROR, Commanded, PoseOptions, commanded
+from wmscore.scorers.commanded import POSE_ERROR, CameraOptions, camera_of, commanded
 from wmscore.scorers.diagnostic import column, or_null
 
 if TYPE_CHECKING:
-    from wmscore.camera.command import Intrinsics
     from wmscore.camera.drift import PathErrors
 
 MIN_TRACKED_SHARE = 0.5
@@ -32,38 +30,12 @@ _COLUMNS = (
     column("drift_scale", None, "The Sim(3) scale: about the scene's depth in the command's units"),
     column("rpe_percent", "lower", "Error of each step's travel, over the commanded travel", "%"),
     column("rpe_rot_deg", "lower", "Mean error of each step's turn", "°"),
+    column("stray_percent", "lower", "Travel where none was commanded, over the scene's depth", "%"),
+    column("reprojection_px", None, "Median misfit of the tracks; it rises where the scene warps", "px"),
     column("tracked_share", "higher", "Share of successive frames between which the camera was tracked"),
     column("unreliable_pairs", "lower", "Successive frames between which tracking was lost"),
     column("scale_breaks", None, "Times that the scale could not be carried on, and was fitted anew"),
 )
-
-
-class DriftOptions(PoseOptions):
-    intrinsics: str | None = Field(
-        None,
-        description="FX,FY,CX,CY as fractions of the frame's width and height. Default: the pose file's, "
-        "or minWM's.",
-    )
-
-    @field_validator("intrinsics", mode="before")
-    @classmethod
-    def _four_fractions(cls, value: object) -> str | None:
-        from wmscore.camera.command import Intrinsics
-
-        return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
-
-
-def _camera(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
-    from wmscore.camera.command import Intrinsics, assumed_intrinsics
-
-    if pair.sample.intrinsics:
-        return Intrinsics(*pair.sample.intrinsics), {}
-    if pair.options.intrinsics:
-        return Intrinsics.parse(pair.options.intrinsics), {}
-    if command.intrinsics:
-        return command.intrinsics, {}
-    intrinsics, note = assumed_intrinsics(pair.generation.header.width, pair.generation.header.height)
-    return intrinsics, {"intrinsics": note}
 
 
 def _all_null(null: Null) -> dict[str, float | Null]:
@@ -77,6 +49,7 @@ def _measured(errors: PathErrors) -> tuple[dict[str, float | Null], dict[str, np
         "rot_err_mean_deg": float(errors.rotation_deg.mean()),
         "rot_err_max_deg": float(errors.rotation_deg.max()),
         "rpe_rot_deg": errors.rpe_rot_deg,
+        "stray_percent": or_null(errors.stray_percent, "the command has a translation"),
         "scale_breaks": max(errors.n_scales - 1, 0),
     }
     frames = {"rot_err_deg": errors.rotation_deg}
@@ -104,13 +77,13 @@ def score(pair: Pair) -> Record:
         return Record(_all_null(command), notes={POSE_ERROR: command.reason} if pair.sample.pose else {})
     if pair.generation.length < 2:
         return Record(_all_null(Null("a single frame shows no motion")))
-    intrinsics, notes = _camera(pair, command)
+    intrinsics, notes = camera_of(pair, command)
     notes["poses"] = command.description
 
     odometry = recover(pair.generation.frames(), intrinsics)
     lost = odometry.stretch == LOST
     counts = {"tracked_share": float(1 - lost.mean()), "unreliable_pairs": int(lost.sum())}
-    why = f"tracking was lost on {lost.sum()} of {len(lost)} frame pairs: too little texture lasts between frames"
+    why = f"tracking was lost on {lost.sum()} of {len(lost)} frame pairs: too little texture lasts"
     if counts["tracked_share"] < MIN_TRACKED_SHARE:
         return Record(_all_null(Null(why, own_fault=True)) | counts, notes=notes)
 
@@ -119,6 +92,8 @@ def score(pair: Pair) -> Record:
     if errors.position is None and travels(command.c2w):
         unseen = _all_null(Null(f"{why}, among them all that were to travel", own_fault=True))
         scores = {name: unseen[name] if isinstance(value, Null) else value for name, value in scores.items()}
+        scores["stray_percent"] = unseen["stray_percent"]
+    scores["reprojection_px"] = or_null(odometry.reprojection_px, "the camera never moved")
     unplaced = np.r_[False, lost]
     frames = {name: np.where(unplaced, np.nan, series) for name, series in frames.items()}
     arrays = {}
@@ -133,7 +108,7 @@ METRIC = Metric(
     score=score,
     variant="ORB corners, affine KLT tracks, bundle adjustment",
     columns=_COLUMNS,
-    options=DriftOptions,
+    options=CameraOptions,
     needs=("pose",),
     reads=("intrinsics",),
     core_seconds=1.0,

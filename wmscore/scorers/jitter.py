@@ -4,7 +4,7 @@ import numpy as np
 
 from wmscore.schema import Null, Record
 from wmscore.scorers.base import Metric, Pair
-from wmscore.scorers.commanded import Commanded, PoseOptions, commanded
+from wmscore.scorers.commanded import CameraOptions, camera_of, commanded
 from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
 
 _COLUMNS = (
@@ -17,30 +17,42 @@ _COLUMNS = (
 )
 
 
-def score(pair: Pair) -> Record:
+def _shakes(pair: Pair) -> np.ndarray | Null:
+    """Per frame but the first and last; NaN where the command changes suddenly."""
     from wmscore.camera.drift import abrupt_changes
-    from wmscore.metrics.flow import MIN_FRAMES, jitter, speed_changes_px
+    from wmscore.metrics.flow import flow_of_turns, shakes_px
+
+    command = commanded(pair)
+    if command is None:
+        return shakes_px(flow_of(pair))
+    if isinstance(command, Null):
+        return command
+    asked = abrupt_changes(command.c2w, command.frames_per_step)
+    if asked.all():
+        return Null("the command changes speed at every frame")
+    height, width = pair.generation.size
+    turning = flow_of_turns(command.c2w[:, :3, :3], camera_of(pair, command)[0], width / height)
+    return np.where(asked, np.nan, shakes_px(flow_of(pair), turning))
+
+
+def score(pair: Pair) -> Record:
+    from wmscore.metrics.flow import MIN_FRAMES, jitter
 
     if nulls := too_short(pair, _COLUMNS, MIN_FRAMES):
         return Record(nulls)
-    command, flow = commanded(pair), flow_of(pair)
-    asked = np.zeros(pair.generation.length - 2, bool)
-    if isinstance(command, Commanded):
-        asked = abrupt_changes(command.c2w, command.frames_per_step)
-    found = jitter(flow, asked)
-    shake = or_null(found.shake_px, "the command changes speed at every frame")
+    flow, shakes = flow_of(pair), _shakes(pair)
+    found = jitter(flow)
     scores = {
-        "shake_px": command if isinstance(command, Null) else shake,
+        "shake_px": shakes if isinstance(shakes, Null) else float(np.nanmean(shakes)),
         "motion_px": found.motion_px,
         "jitter_hf_rms": found.high_rms_px,
         "jitter_score": or_null(found.high_share, "the flow never varies"),
         "seam_px": found.seam.strength_px,
         "seam_period": or_null(found.seam.period, "no period stands out"),
     }
-    frames = {
-        "motion_px": np.r_[np.nan, flow.length_px],
-        "shake_px": np.r_[np.nan, np.where(asked, np.nan, speed_changes_px(flow)), np.nan],
-    }
+    frames = {"motion_px": np.r_[np.nan, flow.length_px]}
+    if not isinstance(shakes, Null):
+        frames["shake_px"] = np.r_[np.nan, shakes, np.nan]
     return Record(scores, frames, {"spectrum": np.stack([found.frequencies, found.amplitude_px])})
 
 
@@ -49,8 +61,8 @@ METRIC = Metric(
     score=score,
     variant="Farneback flow at width 256",
     columns=_COLUMNS,
-    options=PoseOptions,
+    options=CameraOptions,
     needs=(),
-    reads=("pose",),
+    reads=("pose", "intrinsics"),
     core_seconds=0.5,
 )
