@@ -8,15 +8,14 @@ checkpoints. `python -m tests.support.weights WEIGHTS` builds weights that serve
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import wmscore
+from benchmarks.processes import measured
 from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.results.model import Results
 
@@ -85,12 +84,9 @@ def write_sweep(clips: list[Path], root: Path, checkpoints: int) -> None:
     (root / "benchmark" / SPLIT_FILE).write_text(json.dumps({"samples": rows}))
 
 
-def timed(*command: object, **variables: str) -> tuple[float, str]:
-    started = time.perf_counter()
-    output = subprocess.check_output(
-        [sys.executable, *map(str, command)], text=True, env=os.environ | variables
-    )
-    return time.perf_counter() - started, output
+def ranking(results: Results, metric: str) -> list[str]:
+    rows = [r for r in results.summary.to_pylist() if (r["level"], r["metric"]) == ("overall", metric)]
+    return [row["checkpoint"] for row in sorted(rows, key=lambda row: row["value"])]
 
 
 def main() -> None:
@@ -113,21 +109,25 @@ def main() -> None:
         write_sweep(clips[:: -(len(clips) // args.samples)][: args.samples], root, args.checkpoints)
         flags = [f"--{name}={root / name}" for name in ("benchmark", "generations")]
         flags += [f"--weights={args.weights}", f"--metrics={args.metrics}", f"--device={args.device}"]
-        stock_seconds, output = timed(Path(__file__).with_name("reference.py"), *flags)
-        print(f"reference.py: {stock_seconds:.1f} s", flush=True)
-        # An empty cache, so that hashing and trying the weights count too.
-        cache = {"WMSCORE_CACHE": str(root / "cache")}
+        stock = measured(Path(__file__).with_name("reference.py"), *flags)
+        print(f"reference.py: {stock.seconds:.1f} s", flush=True)
+        # The cache starts empty, so that hashing and trying the weights count too.
         for label, out, extra in (
-            ("wmscore without baselines", "a", ["--no-baselines"]),
-            ("wmscore with its defaults", "b", []),
-            ("wmscore, run again", "b", []),
+            ("wmscore", "exact", ["--no-baselines"]),
+            ("wmscore --precision fast", "fast", ["--no-baselines", "--precision=fast"]),
+            ("wmscore with baselines", "default", []),
+            ("wmscore, run again", "default", []),
         ):
-            seconds, _ = timed("-m", "wmscore.run", *flags, f"--out={root / out}", *extra, **cache)
-            print(f"{label}: {seconds:.1f} s, {stock_seconds / seconds:.2f}× as fast", flush=True)
-        errors = misses(wmscore.load(root / "a"), json.loads(output)["checkpoints"])
+            cache = {"WMSCORE_CACHE": str(root / out / "cache")}
+            seconds = measured("-m", "wmscore.run", *flags, f"--out={root / out}", *extra, **cache).seconds
+            print(f"{label}: {seconds:.1f} s, {stock.seconds / seconds:.2f}× as fast", flush=True)
+        exact, fast = (wmscore.load(root / out) for out in ("exact", "fast"))
+    errors, fast_errors = (misses(r, json.loads(stock.output)["checkpoints"]) for r in (exact, fast))
     for name, error in errors.items():
         kind = "relative difference" if name in RELATIVE else "difference"
-        print(f"{name}: largest {kind} {error:.1e}, tolerance {TOLERANCES[name]:g}")
+        order = "the same" if ranking(exact, name) == ranking(fast, name) else "ANOTHER"
+        print(f"{name}: largest {kind} {error:.1e}, tolerance {TOLERANCES[name]:g}", end="; ")
+        print(f"fast: {fast_errors[name]:.1e}, in {order} order")
     sys.exit(any(not error <= TOLERANCES[name] for name, error in errors.items()))
 
 

@@ -1,9 +1,10 @@
 # From the repository's root: docker build -f jobs/Dockerfile -t wmscore .
 FROM python:3.11-slim-bookworm
 
-# Ray's launcher reaches the workers with ssh and rsync, and KubeRay probes them with wget.
+# Ray's launcher reaches the workers with ssh and rsync, KubeRay probes them with wget, and torch compiles
+# the VAE's fused kernel with gcc.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends openssh-client rsync wget \
+    && apt-get install -y --no-install-recommends openssh-client rsync wget gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
 
 # torch's wheel brings its own CUDA libraries; the host supplies only the driver.

@@ -24,7 +24,7 @@ def test_winograd_is_convolution(t, size, shape, padded, relu):
     expected = F.conv3d(x.permute(3, 0, 1, 2).double(), weight.double(), bias.double(), padding=padding)
     expected = (expected.relu() if relu else expected).permute(1, 2, 3, 0).float()
     torch.testing.assert_close(
-        Winograd(weight, bias, relu)(x, padding), expected, rtol=0, atol=2e-4 * (5 * t * h * w) ** 0.5
+        Winograd(weight, bias, padding, relu)(x), expected, rtol=0, atol=2e-4 * (5 * t * h * w) ** 0.5
     )
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wmscore.networks import winograd
+from wmscore.networks import onednn, winograd
 from wmscore.networks.runtime import Runtime
 
 Triple = tuple[int, int, int]
@@ -70,29 +70,33 @@ class Conv:
     ) -> None:
         weight = weight[:, :, None] if weight.ndim == 4 else weight
         self.kernel = tuple(weight.shape[2:])
-        self._stride, self._relu = stride, relu
-        self._padding = padding or tuple(taps // 2 for taps in self.kernel)
-        self._winograd = None
-        on_cpu = (runtime.device.type, runtime.dtype) == ("cpu", torch.float32)
+        padding = padding or tuple(taps // 2 for taps in self.kernel)
+        fast_cpu = runtime.device.type == "cpu" and onednn.AVAILABLE
         wide = min(weight.shape[:2]) >= _WINOGRAD_MIN_CHANNELS
-        if on_cpu and wide and stride == (1, 1, 1) and self.kernel[1:] in winograd.FILTER_SIZES:
-            self._winograd = winograd.Winograd(weight, bias, relu)
-        else:
-            self._weight = runtime.place(weight[:, :, 0] if self.kernel[0] == 1 else weight)
-            self._bias = runtime.place(bias)
+        suits = wide and stride == (1, 1, 1) and self.kernel[1:] in winograd.FILTER_SIZES
+        self._layer: Layer
+        if fast_cpu and suits and runtime.dtype == torch.float32:
+            self._layer = winograd.Winograd(weight, bias, padding, relu)
+            return
+        # Without taps over time, the frames are a batch of images.
+        flat = self.kernel[0] == 1
+        weight, bias = runtime.place(weight[:, :, 0] if flat else weight), runtime.place(bias)
+        convolve = (onednn.Convolution if fast_cpu else _stock)(
+            weight, bias, stride[flat:], padding[flat:], relu
+        )
+        self._layer = lambda x: (
+            convolve((x if flat else x[None]).movedim(-1, 1)).movedim(1, -1).flatten(0, -4)
+        )
 
     def __call__(self, x: Tensor) -> Tensor:
-        if self._winograd:
-            return self._winograd(x, self._padding)
-        if self.kernel[0] == 1:
-            images = x.contiguous().permute(0, 3, 1, 2)
-            x = F.conv2d(images, self._weight, self._bias, self._stride[1:], self._padding[1:]).permute(
-                0, 2, 3, 1
-            )
-        else:
-            clip = x.contiguous()[None].permute(0, 4, 1, 2, 3)
-            x = F.conv3d(clip, self._weight, self._bias, self._stride, self._padding)[0].permute(1, 2, 3, 0)
-        return x.relu_() if self._relu else x
+        return self._layer(x.contiguous())
+
+
+def _stock(
+    weight: Tensor, bias: Tensor, stride: tuple[int, ...], padding: tuple[int, ...], relu: bool
+) -> Layer:
+    convolve = F.conv2d if weight.ndim == 4 else F.conv3d
+    return chain(lambda x: convolve(x, weight, bias, stride, padding), *[torch.relu_] * relu)
 
 
 def pad_same(x: Tensor, kernel: tuple[int, ...], stride: Triple) -> Tensor:

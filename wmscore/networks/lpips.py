@@ -50,7 +50,7 @@ class Lpips:
         for stage, gain in zip(self._stages, self._gains, strict=True):
             x = stage(x)
             length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-            features.append((x / length.add_(1e-10)).mul_(gain))
+            features.append((x * length.add_(1e-10).reciprocal_()).mul_(gain))
         return features
 
     @torch.inference_mode()

@@ -1,7 +1,7 @@
 """The encoder of the Wan2.1 VAE, from a folder in diffusers' layout."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice, takewhile
 from pathlib import Path
 
@@ -15,11 +15,34 @@ from wmscore.networks.layers import Conv, Layer, Parameters, chain
 from wmscore.networks.runtime import Runtime
 
 
+def _normalised(x: Tensor, gain: Tensor) -> Tensor:
+    return F.rms_norm(x, gain.shape, gain, eps=1e-24 / len(gain))
+
+
+def _activated(x: Tensor, gain: Tensor) -> Tensor:
+    return F.silu(_normalised(x, gain), inplace=True)
+
+
+def fused_activation() -> Callable[[Tensor, Tensor], Tensor]:
+    """`_activated` as one kernel, compiled once for each width, which halves its traffic to GPU memory."""
+    compiled = torch.compile(_activated, dynamic=False)
+
+    def activated(x: Tensor, gain: Tensor) -> Tensor:
+        rows = x.reshape(-1, len(gain))
+        torch._dynamo.maybe_mark_dynamic(rows, 0)
+        # On a machine without a C compiler it runs unfused.
+        with torch._dynamo.config.patch(suppress_errors=True):
+            return compiled(rows, gain).view(x.shape)
+
+    return activated
+
+
 class _Builder:
     """Makes the layers. Causal ones keep the last frames of their input in `past`, for the next chunk."""
 
     def __init__(self, parameters: Parameters, runtime: Runtime, past: dict[str, Tensor]) -> None:
         self._parameters, self._runtime, self._past = parameters, runtime, past
+        self._activated = fused_activation() if runtime.device.type == "cuda" else _activated
 
     def conv(self, name: str) -> Layer:
         weight, bias = self._parameters.affine(name)
@@ -35,12 +58,12 @@ class _Builder:
 
         return causal
 
-    def norm(self, name: str) -> Layer:
+    def norm(self, name: str, function: Callable[[Tensor, Tensor], Tensor] = _normalised) -> Layer:
         gain = self._runtime.place(self._parameters.take(f"{name}.gamma").flatten())
-        return lambda x: F.rms_norm(x, gain.shape, gain, eps=1e-24 / len(gain))
+        return lambda x: function(x, gain)
 
     def activated(self, norm: str, conv: str) -> Layer:
-        return chain(self.norm(norm), lambda x: F.silu(x, inplace=True), self.conv(conv))
+        return chain(self.norm(norm, self._activated), self.conv(conv))
 
     def residual(self, name: str) -> Layer:
         body = chain(*(self.activated(f"{name}.norm{i}", f"{name}.conv{i}") for i in (1, 2)))

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wmscore.networks.onednn import Convolution
+
 # Outputs per tile for each filter length. Longer tiles would save more, and lose too many digits.
 _OUTPUTS_PER_TILE = {1: 1, 3: 4, 5: 4, 7: 3}
 # Heights and widths of the filters for which it is both faster and accurate.
@@ -19,7 +21,7 @@ FILTER_SIZES = ((3, 3), (5, 5), (1, 3), (3, 1), (1, 7), (7, 1))
 
 _POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, -0.25)
 # Enough rows for an efficient matrix product, and few enough to stay in the cache.
-_TILES_PER_PRODUCT = 400
+_TILES_PER_PRODUCT = 128
 
 
 class _Transforms(NamedTuple):
@@ -49,34 +51,30 @@ def _transforms(taps: int) -> _Transforms:
 class Winograd:
     """Convolves (T, H, W, C) with filters (K, C, t, h, w); directly over time, by tiles over space."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, relu: bool) -> None:
-        self._kernel = tuple(weight.shape[2:])
+    def __init__(self, weight: Tensor, bias: Tensor, padding: tuple[int, ...], relu: bool) -> None:
+        self._kernel, self._padding = tuple(weight.shape[2:]), padding
         self._down, self._across = (_transforms(taps) for taps in self._kernel[1:])
         down, across = (torch.from_numpy(t.filters) for t in (self._down, self._across))
-        filters = torch.einsum("ih,jw,kcthw->tijck", down, across, weight.double())
-        self._filters = filters.flatten(1, 2).float().contiguous()
+        filters = torch.einsum("ih,jw,kcthw->ijkct", down, across, weight.double()).float()
+        self._span = len(down) * len(across)
+        # Each place in a tile is a group of channels. Frames run down this convolution, and tiles across.
+        self._multiply = Convolution(
+            filters.flatten(0, 2)[..., None], None, (1, 1), (0, 0), groups=self._span
+        )
         self._bias = bias.numpy()
         self._floor = np.float32(0 if relu else np.finfo(np.float32).min)
 
-    def __call__(self, x: Tensor, padding: tuple[int, ...]) -> Tensor:
-        _, span, channels, features = self._filters.shape
+    def __call__(self, x: Tensor) -> Tensor:
+        padding, down, across = self._padding, self._down, self._across
         size = [n + 2 * pad - taps + 1 for n, pad, taps in zip(x.shape, padding, self._kernel, strict=False)]
-        out = torch.empty(*size, features)
-        frames, padded_frames = size[0], len(x) + 2 * padding[0]
-        steps = (len(self._down.outputs), len(self._across.outputs))
-        corners = np.mgrid[: size[1] : steps[0], : size[2] : steps[1]].reshape(2, -1).T
-        pixels = x.contiguous().numpy()
-        for block in np.array_split(
-            corners, min(len(corners), -(-len(corners) * frames // _TILES_PER_PRODUCT))
-        ):
-            block, count = np.ascontiguousarray(block), len(block)
-            tiles = torch.empty(span, padded_frames * count, channels)
-            _gather(pixels, block, padding, self._down.inputs, self._across.inputs, tiles.numpy())
-            products = torch.bmm(tiles[:, : frames * count], self._filters[0])
-            for tap in range(1, self._kernel[0]):
-                products.baddbmm_(tiles[:, tap * count : (tap + frames) * count], self._filters[tap])
-            down, across = self._down.outputs, self._across.outputs
-            _scatter(products.numpy(), block, down, across, self._bias, self._floor, out.numpy())
+        out = torch.empty(*size, len(self._bias))
+        corners = np.mgrid[: size[1] : len(down.outputs), : size[2] : len(across.outputs)].reshape(2, -1).T
+        blocks = min(len(corners), -(-len(corners) * len(out) // _TILES_PER_PRODUCT))
+        for block in np.array_split(np.ascontiguousarray(corners), blocks):
+            tiles = torch.empty(1, len(x) + 2 * padding[0], len(block), self._span * x.shape[3])
+            _gather(x.numpy(), block, padding, down.inputs, across.inputs, tiles.numpy())
+            products = self._multiply(tiles.movedim(-1, 1)).movedim(1, -1).contiguous().numpy()
+            _scatter(products, block, down.outputs, across.outputs, self._bias, self._floor, out.numpy())
         return out
 
 
@@ -102,7 +100,7 @@ def _gather(
     tiles: np.ndarray,
 ) -> None:
     frames, height, width, channels = x.shape
-    pixels, flat, rows = x.ravel(), tiles.ravel(), tiles.shape[1]
+    pixels, flat, rows = x.ravel(), tiles.ravel(), tiles.shape[1] * len(corners)
     line = np.empty(len(across) * channels, np.float32)
     for row in range(rows):
         frame, tile = row // len(corners) - padding[0], row % len(corners)
@@ -122,7 +120,7 @@ def _gather(
                         (last - first) * channels,
                     )
             for j in range(len(across)):
-                to = ((i * len(across) + j) * rows + row) * channels
+                to = ((row * len(down) + i) * len(across) + j) * channels
                 for channel in range(_index(channels)):
                     flat[_index(to) + channel] = 0
                 for k in range(len(across)):
@@ -140,7 +138,7 @@ def _scatter(
     out: np.ndarray,
 ) -> None:
     _, height, width, channels = out.shape
-    pixels, flat, rows = out.ravel(), products.ravel(), products.shape[1]
+    pixels, flat, rows = out.ravel(), products.ravel(), len(out) * len(corners)
     line_length = len(across) * channels
     lines, line = np.empty(down.shape[1] * line_length, np.float32), np.empty(line_length, np.float32)
     biases = np.empty(line_length, np.float32)
@@ -152,7 +150,7 @@ def _scatter(
         lines[:] = 0
         for i in range(down.shape[1]):
             for k in range(across.shape[1]):
-                start = ((i * across.shape[1] + k) * rows + row) * channels
+                start = ((row * down.shape[1] + i) * across.shape[1] + k) * channels
                 for j in range(len(across)):
                     _add(lines, i * line_length + j * channels, across[j, k], flat, start, channels)
         for y in range(top, min(top + len(down), height)):

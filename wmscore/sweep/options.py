@@ -7,6 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from wmscore.inputs import storage
 
+BATCH_SIZES = {"cpu": 8, "cuda": 64}
+
 
 def _uri(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():

@@ -17,12 +17,12 @@ from wmscore.scorers.setup import Setup
 from wmscore.sweep.actors import CpuActor, ModelActor, Stage
 from wmscore.sweep.job import Job
 from wmscore.sweep.ledger import Ledger
+from wmscore.sweep.options import BATCH_SIZES
 from wmscore.sweep.plan import Unit
 from wmscore.sweep.pools import Hardware, Pool, pools
 from wmscore.sweep.progress import progress_bar
 from wmscore.sweep.store import Store
 
-_BATCH_SIZES = {"cpu": 8, "cuda": 64}
 _POLL_SECONDS = 0.5
 
 
@@ -75,7 +75,7 @@ def score_units(
             setup=setup,
             protocol=job.protocol,
             store=Store(job.options.store_uri),
-            batch_size=job.options.batch_size or _BATCH_SIZES[device],
+            batch_size=job.options.batch_size or BATCH_SIZES[device],
             threads=pool.threads,
             stall_seconds=job.options.stall_seconds,
             local_paths=local_paths,

@@ -20,7 +20,7 @@ from wmscore.sweep.store import digest
 Role = Literal["generation", "frozen", "reference"]
 
 # More would share the reference's LPIPS features further, and leave fewer checkpoints whole when cut short.
-_MOST_CHECKPOINTS_PER_UNIT = 8
+MOST_CHECKPOINTS_PER_UNIT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +120,7 @@ class Plan:
                 waiting[checkpoint].append((sample, replace(task, keys=keys)))
         names = [name for name in self.checkpoints if name in waiting]
         # Small sweeps are cut finer, to give each worker two units.
-        size = max(1, min(_MOST_CHECKPOINTS_PER_UNIT, sum(len(waiting[n]) for n in names) // (2 * workers)))
+        size = max(1, min(MOST_CHECKPOINTS_PER_UNIT, sum(len(waiting[n]) for n in names) // (2 * workers)))
         groups = [names[start : start + size] for start in range(0, len(names), size)] or [[]]
         groups[0] = [REFERENCE, *groups[0], FROZEN]
         return [unit for group in groups for unit in self._units_of(waiting[name] for name in group)]
