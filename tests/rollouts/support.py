@@ -1,15 +1,19 @@
+import csv
 import io
 
-import av
 import numpy as np
+import pytest
 
 from wmscore.analyze.settings import METRICS, RolloutSettings
 from wmscore.cli import main
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
+from wmscore.inputs.storage import File
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
 from wmscore.scorers.base import Pair
+
+SIZE = (192, 108)
 
 
 class Scored:
@@ -34,20 +38,28 @@ class Scored:
         return self.record(metric).scores[name]
 
 
-def decoded(path):
-    with av.open(path) as container:
-        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-
-
 def wmscore(*arguments):
     """Runs the command line in this process, and returns its exit code."""
-    try:
+    with pytest.raises(SystemExit) as ending:
         main([str(argument) for argument in arguments])
-    except SystemExit as ending:
-        return ending.code or 0
+    return ending.value.code or 0
+
+
+def rows_of(path):
+    return list(csv.DictReader(io.StringIO(path.read_text())))
+
+
+def npy(array):
+    buffer = io.BytesIO()
+    np.save(buffer, array)
+    return buffer.getvalue()
 
 
 def npz(**arrays):
     buffer = io.BytesIO()
     np.savez(buffer, **arrays)
     return buffer.getvalue()
+
+
+def pose_file(content):
+    return File("/poses", len(content), "", 0, content)

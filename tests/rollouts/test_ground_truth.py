@@ -9,14 +9,14 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests.rollouts.support import Scored
+from tests.rollouts.support import SIZE, Scored, npz, pose_file
 from tests.support.clips import save
 from wmscore.demo.rollouts import Shoot
 from wmscore.schema import Null
 
 SEEDS = range(int(os.environ.get("WMSCORE_TEST_SEEDS", "2")))
-SIZE = (192, 108)
 SQUARE, LOOK_ASIDE = "w*8,a*8,s*8,d*8", "l*30,j*30"
+FIXED = pose_file(npz(camera_extrinsic=np.eye(4)))
 FRAMES_PER_STEP = {"w*19": 4, "l*19": 4}
 # The root mean square of a straight path's distance from its start, over its length.
 STANDING_STILL_PERCENT = 100 / np.sqrt(3)
@@ -79,6 +79,7 @@ def test_a_frozen_video_is_tracked_and_wrong(shoot, scored):
     scores = scored(shoot("w*19").frozen(), "w*19")
     assert scores["drift_percent"] == pytest.approx(STANDING_STILL_PERCENT, abs=1)
     assert scores["tracked_share"] == 1
+    assert scores["direction_err_deg"] == Null("the camera never moved", own_fault=True)
     assert scores["motion_px"] < 0.01
     assert scores["frozen_share"] > 0.95
     assert scores["freeze_frame"] < 5
@@ -102,7 +103,7 @@ def test_drift_is_flat_until_the_camera_leaves_the_path(shoot, scored):
 
 @pytest.mark.parametrize("alternating", [False, True])
 def test_a_shake(shoot, scored, clean, alternating):
-    scores = scored(shoot("w*19").shaking(alternating), "w*19")
+    scores = scored(shoot("w*19").shaking(3, alternating), "w*19")
     assert scores["shake_px"] > 10 * clean("w*19")["shake_px"]
     assert no_collapse(scores)
     # The picture does move, by about 1.8° for 3 of these pixels, so this much is not a side effect.
@@ -131,9 +132,16 @@ def test_a_fixed_camera_before_a_moving_arm(shoot, scored):
     room = shoot("w*19")
     tips = [np.array([0.6 - 0.02 * frame, 0.1 * np.sin(frame / 6), 1.0]) for frame in range(49)]
     frames = [room.view(np.eye(4), room.scene.with_box(tip, np.add(tip, (1.5, 0.3, 0.2)))) for tip in tips]
-    scores = scored(frames, "w*48")
+    scores = scored(frames, FIXED)
     assert scores["rot_err_mean_deg"] < 0.2
-    assert scores["direction_err_deg"] == Null("the camera never moved", own_fault=True)
+    assert scores["stray_percent"] == 0
+
+
+def test_a_camera_that_should_have_stood_still(shoot, scored, clean):
+    scores = scored(shoot("w*19").faithful(), FIXED)
+    # The path is 1.52 long, and drift_scale is the scene's depth in the same units.
+    assert scores["stray_percent"] == pytest.approx(100 * 1.52 / clean("w*19")["drift_scale"], rel=0.02)
+    assert 25 < scores["stray_percent"] < 100
 
 
 def test_a_blank_wall_has_no_drift_and_says_why(scored, seed):

@@ -11,6 +11,7 @@ from wmscore.camera.tracking import Tracks
 
 MIN_TRACKS = 12
 PARALLAX_PX = 1.0
+INEXACT_PX = 0.4
 UNIT_CAMERA = poselib.Camera("SIMPLE_PINHOLE", [1.0, 0.0, 0.0], 1, 1)
 
 
@@ -99,8 +100,15 @@ class Views:
         for _ in range(4):
             weights = 1 / (1 + (errors_px(rotation) / (PARALLAX_PX / 2)) ** 2) ** 2
             rotation = _best_rotations(after.T @ (before * weights[:, None]))
-        unexplained = errors_px(rotation) > PARALLAX_PX
-        return Turn(rotation, bool(unexplained.mean() > 0.5) or _ground_moves(xy_a, unexplained))
+        misfit_px = errors_px(rotation)
+        unexplained = misfit_px > PARALLAX_PX
+        # A short step sideways nearly passes for a turn, but unlike an arm it leaves few tracks exact.
+        sidestep = (
+            unexplained.mean() > 0.15
+            and np.median(misfit_px) > INEXACT_PX
+            and np.median(errors_px(np.eye(3))) > 2 * PARALLAX_PX
+        )
+        return Turn(rotation, bool(unexplained.mean() > 0.5 or sidestep) or _ground_moves(xy_a, unexplained))
 
     def motions(self, a: int, b: int) -> list[Pose]:
         """Candidate poses of `b` with `a` at the origin: a general scene's, and the twins of a flat one."""

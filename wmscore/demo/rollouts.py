@@ -15,7 +15,6 @@ from wmscore.demo.scene import FRONT_WALL, Scene
 from wmscore.inputs import storage
 from wmscore.inputs.encoding import h264
 
-SHAKE_PX = 3
 FINAL_BLUR_PX = 3.0
 
 
@@ -58,11 +57,11 @@ class Shoot:
         steps[start:] = steps[start:] @ poses_from(turn, np.array([0.06 / self.frames_per_step, 0, 0]))
         return self.faithful()[:start] + [self.view(c2w) for c2w in chain(steps)[start:]]
 
-    def shaking(self, alternating: bool = False) -> list[np.ndarray]:
-        """Each frame but the first is shifted by up to 3 pixels each way."""
-        shifts = np.random.default_rng(self.seed).uniform(-SHAKE_PX, SHAKE_PX, (len(self.c2w), 2))
+    def shaking(self, px: float = 1.0, alternating: bool = False) -> list[np.ndarray]:
+        """Each frame but the first is shifted by up to `px` each way."""
+        shifts = np.random.default_rng(self.seed).uniform(-px, px, (len(self.c2w), 2))
         if alternating:
-            shifts = np.resize([[SHAKE_PX, 0.0], [-SHAKE_PX, 0.0]], shifts.shape)
+            shifts = np.resize([[px, 0.0], [-px, 0.0]], shifts.shape)
         shifts[0] = 0
         return [
             cv2.warpAffine(

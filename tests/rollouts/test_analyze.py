@@ -1,0 +1,145 @@
+"""`wmscore analyze` and `wmscore compare`."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from benchmarks import reference as stock
+from tests.rollouts.support import SIZE, Scored, rows_of, wmscore
+from tests.support.clips import read, save
+from wmscore.demo.rollouts import Shoot
+from wmscore.schema import Null
+
+PLOTS = {"drift_curve", "rotation_error", "camera_paths", "jitter_spectrum", "quality_trajectory"}
+
+
+def plots_in(folder):
+    return {path.stem for path in folder.glob("*.png") if cv2.imread(str(path)).std() > 5}
+
+
+@pytest.fixture(scope="module")
+def analyzed(forward, tmp_path_factory):
+    """The output folder, and the modules that a process of its own loaded to write it."""
+    out = tmp_path_factory.mktemp("analyzed")
+    script = (
+        "import atexit, sys, wmscore.cli; atexit.register(lambda: print(*sys.modules)); wmscore.cli.main()"
+    )
+    flags = ["--pose", "w*4", "--fps", "24", "--device", "cpu", "--output", out]
+    printed = subprocess.check_output([sys.executable, "-c", script, "analyze", forward, *flags], text=True)
+    return out, set(printed.split())
+
+
+def test_it_loads_neither_ray_nor_torch(analyzed):
+    assert analyzed[1] & {"ray", "torch", "poselib"} == {"poselib"}
+
+
+def test_the_folder_holds_the_scores_or_the_reasons(analyzed, forward):
+    out, expected = analyzed[0], Scored(forward, "w*4")
+    (row,) = rows_of(out / "metrics.csv")
+    assert (row["video"], row["n_frames"], row["fps"]) == ("forward.mp4", "17", "24")
+    for metric in ("drift", "jitter", "memory", "quality"):
+        for name, value in expected.record(metric).scores.items():
+            if isinstance(value, Null):
+                assert row[name] == ""
+                assert any(name in each and value.reason in each for each in row["nulls"].split("|"))
+            else:
+                assert float(row[name]) == pytest.approx(value, rel=1e-4)
+    per_frame = [float(each["drift_percent"]) for each in rows_of(out / "per_frame.csv")]
+    np.testing.assert_allclose(per_frame, expected.record("drift").frames["drift_percent"], atol=1e-4)
+    assert plots_in(out) == PLOTS
+    assert "assumed minWM's training camera" in (out / "report.md").read_text()
+
+
+def test_a_second_run_leaves_nothing_of_the_first(forward, tmp_path):
+    assert wmscore("analyze", forward, "--metrics", "jitter", "--output", tmp_path) == 0
+    assert wmscore("analyze", forward, "--metrics", "quality", "--output", tmp_path) == 0
+    assert plots_in(tmp_path) == {"quality_trajectory"}
+    assert "shake_px" not in rows_of(tmp_path / "metrics.csv")[0]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
+def test_a_loop_gets_the_lpips_of_the_stock_library(there_and_back, weights, tmp_path):
+    assert wmscore("analyze", there_and_back, "--pose", "l*4,j*4", "--output", tmp_path) == 0
+    (row,) = rows_of(tmp_path / "metrics.csv")
+    assert "revisits: frames 0 and 16" in row["notes"]
+    frames = torch.from_numpy(read(there_and_back)).permute(0, 3, 1, 2) / 127.5 - 1
+    distances = (
+        stock.network("lpips", weights, "cpu")(frames[:1].expand_as(frames), frames).flatten().tolist()
+    )
+    assert float(row["loop_lpips"]) == pytest.approx(distances[16], abs=1e-4)
+    assert min(abs(float(row["away_lpips"]) - each) for each in distances[3:14]) < 1e-4
+
+
+def test_a_name_stays_text(forward, tmp_path):
+    video = tmp_path / "=<b>$x^$|[a](b).mp4"
+    video.write_bytes(forward.read_bytes())
+    assert wmscore("analyze", video, "--metrics", "quality", "--output", tmp_path) == 0
+    assert rows_of(tmp_path / "metrics.csv")[0]["video"] == f"'{video.name}"
+    assert (tmp_path / "report.md").read_text().startswith(r"# =\<b\>\$x^\$\|\[a\](b).mp4")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--pose w*4,q*2", "cannot read 'q*2' as a pose: expected comma-separated KEY*COUNT"),
+        ("--pose w*5", "21 frames (4 a step), but the video has 17"),
+        ("--pose w*4 --frames-per-step 3", "need 13 frames (3 a step)"),
+        ("--pose absent.json", "there is no pose file at absent.json"),
+        ("--intrinsics 420,431,416,240", "fractions of the frame's width and height"),
+        ("--metrics drift", "drift needs --pose"),
+        ("--metrics jiter", "did you mean 'jitter'?"),
+        ("--fps 0", "--fps cannot be '0'"),
+        ("--reference absent.mp4", "there is no video"),
+    ],
+)
+def test_a_refusal_is_one_line_and_writes_nothing(forward, tmp_path, capsys, flags, message):
+    assert wmscore("analyze", forward, *flags.split(), "--output", tmp_path / "out") == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_is_no_video_is_refused(tmp_path, capsys):
+    (tmp_path / "cut.mp4").write_bytes(b"no video")
+    assert wmscore("analyze", tmp_path / "cut.mp4", "--output", tmp_path) == 2
+    assert capsys.readouterr().err.startswith("wmscore: cut.mp4: ")
+
+
+def cells(markdown, name):
+    (line,) = (line for line in markdown.splitlines() if line.replace("`", "").startswith(f"| {name} "))
+    return line.split("|")[2:-1]
+
+
+@pytest.fixture(scope="module")
+def backward(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("clips") / "backward.mp4", Shoot("s*4", size=SIZE).faithful())
+
+
+def test_a_reference_stands_beside_the_scores(forward, backward, tmp_path):
+    flags = ["--pose", "w*4", "--metrics", "drift", "--output", tmp_path]
+    assert wmscore("analyze", backward, "--reference", forward, *flags) == 0
+    value, floor, _ = cells((tmp_path / "report.md").read_text(), "direction_err_deg")
+    assert (float(value), float(floor)) == pytest.approx((180, 0), abs=3)
+
+
+def test_compare_takes_a_folder_and_a_video(analyzed, backward, tmp_path, capsys):
+    flags = ["--pose", "w*4", "--metrics", "drift", "--output", tmp_path]
+    assert wmscore("compare", analyzed[0], backward, *flags) == 0
+    table = capsys.readouterr().out
+    *numbers, better = cells(table, "direction_err_deg")
+    assert list(map(float, numbers)) == pytest.approx([0, 180, 180], abs=5)
+    assert better.strip() == "lower"
+    assert (tmp_path / "compare.md").read_text() == table
+    assert rows_of(tmp_path / "new/metrics.csv")[0]["video"] == "backward.mp4"
+
+
+def test_compare_warns_of_another_tools_folder_and_refuses_a_missing_one(analyzed, tmp_path, capsys):
+    (tmp_path / "metrics.csv").write_text("video,ate_mean\na.mp4,0.5\n")
+    assert wmscore("compare", tmp_path, analyzed[0]) == 0
+    assert "was not written by wmscore" in capsys.readouterr().out
+    assert wmscore("compare", tmp_path / "absent", analyzed[0]) == 2
+    assert "absent is neither" in capsys.readouterr().err

@@ -1,0 +1,163 @@
+"""Known answers and degenerate clips, measure by measure."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from tests.rollouts.support import SIZE, Scored, npy, pose_file
+from tests.support.clips import read, save, scenery
+from wmscore.camera.command import MINWM_INTRINSICS, parse_pose_string, poses_from
+from wmscore.camera.drift import align_similar, path_errors
+from wmscore.camera.odometry import LOST, Odometry, recover, steps_between
+from wmscore.demo.rollouts import Shoot
+from wmscore.metrics.flow import Flow, jitter
+from wmscore.metrics.loops import revisits
+from wmscore.schema import Null
+
+FRAMES = np.arange(64)
+
+
+@pytest.fixture
+def scored(tmp_path):
+    return lambda frames, *pose, **more: Scored(save(tmp_path / "clip.npy", np.array(frames)), *pose, **more)
+
+
+def test_alignment_undoes_a_similarity_but_not_a_mirror():
+    path = np.random.default_rng(0).normal(size=(20, 3))
+    target = 2.5 * Rotation.from_rotvec((1, -2, 0.5)).apply(path) + 7
+    aligned, scale = align_similar(path, target)
+    assert scale == pytest.approx(2.5)
+    np.testing.assert_allclose(aligned, target)
+    assert np.abs(align_similar(-path, target)[0] - target).mean() > 1
+
+
+def test_lost_steps_and_new_scales_are_not_the_models_error():
+    c2w = parse_pose_string("w*5,l*5,d*5").c2w
+    steps, stretch = steps_between(c2w), np.array([1] * 4 + [LOST] * 3 + [2] * 8)
+    steps[:4, :3, 3] *= 3
+    steps[stretch == LOST] = np.eye(4)
+    errors = path_errors(Odometry(steps, stretch), c2w)
+    assert errors.rotation_deg.max() < 1e-6
+    assert errors.position.drift.max() < 1e-9
+    assert errors.position.path_length == pytest.approx(9 * 0.08)
+
+
+def test_errors_per_step():
+    asked, taken = parse_pose_string("w*4,l*4").c2w, parse_pose_string("w*3,d*1,l*3,j*1").c2w
+    errors = path_errors(Odometry(steps_between(taken), np.ones(8, int)), asked)
+    assert errors.rpe_rot_deg == pytest.approx(6 / 8)
+    np.testing.assert_allclose(errors.rotation_deg, [0] * 8 + [6], atol=1e-6)
+
+
+def test_a_cut_is_counted_and_adds_no_drift(scored):
+    first, second = (Shoot("w*8", seed, size=SIZE).faithful() for seed in (0, 1))
+    scores = scored(first[:17] + second[17:], "w*8")
+    assert (scores["unreliable_pairs"], scores["scale_breaks"]) == (1, 1)
+    assert scores["drift_percent"] < 2
+    assert np.flatnonzero(np.isnan(scores.record("drift").frames["drift_percent"])).tolist() == [17]
+
+
+def test_a_short_rise_before_a_far_wall_is_not_taken_for_a_tilt(scored):
+    pose = "i*6,k*6,u*4,dn*3"
+    assert scored(Shoot(pose, frames_per_step=2, size=(256, 144)).faithful(), pose)["drift_percent"] < 2
+
+
+def test_odometry_is_deterministic(forward):
+    first, second = (recover(read(forward), MINWM_INTRINSICS) for _ in range(2))
+    assert (first.stretch == 1).all()
+    np.testing.assert_array_equal(first.steps, second.steps)
+
+
+def test_a_warping_scene_shows_in_the_misfit(scored, forward):
+    y, x = np.indices(SIZE[::-1], np.float32)
+    frames = read(forward)
+    warped = [
+        cv2.remap(frame, x + 2 * np.sin(y / 15 + n / 2), y + 2 * np.sin(x / 15 - n / 3), cv2.INTER_CUBIC)
+        for n, frame in enumerate(frames)
+    ]
+    assert scored(warped, "w*4")["reprojection_px"] > 5 * Scored(forward, "w*4")["reprojection_px"]
+
+
+def jitter_of(lengths):
+    return jitter(Flow(lengths, np.zeros((len(lengths), 4, 8, 2)), 0 * lengths))
+
+
+def test_jitter_is_the_power_above_a_quarter_of_the_frame_rate():
+    slow, fast = (np.cos(2 * np.pi * cycles * (FRAMES - 31.5) / 64) for cycles in (4, 24))
+    found = jitter_of(5 + 0.1 * FRAMES + slow + 2 * fast)
+    assert found.high_share == pytest.approx(4 / 5)
+    assert found.high_rms_px == pytest.approx(np.sqrt(2))
+
+
+@pytest.mark.parametrize("period", [2, 4, 12])
+def test_a_seam_has_its_period_and_strength(period):
+    noise = np.random.default_rng(period).normal(0, 0.02, 64)
+    seam = jitter_of(3 + FRAMES / 50 + noise + 0.5 * (FRAMES % period == 0)).seam
+    assert seam == (pytest.approx(0.5, abs=0.1), period)
+    assert jitter_of(3 + noise).seam.period is None
+
+
+def test_a_commanded_change_of_speed_is_no_shake(scored):
+    frames = Shoot("l*3,j*3", size=SIZE).faithful()
+    assert scored(frames, "l*3,j*3")["shake_px"] < scored(frames)["shake_px"] / 4
+
+
+def test_a_commanded_wobble_is_no_shake_whether_followed_or_not(scored):
+    turns = Rotation.from_rotvec(np.random.default_rng(0).normal(0, 0.3, (17, 3)), degrees=True)
+    c2w = poses_from(turns.as_matrix(), np.zeros((17, 3)))
+    frames, pose = list(map(Shoot("w*1", size=SIZE).view, c2w)), pose_file(npy(c2w))
+    assert scored(frames, pose)["shake_px"] < scored(frames)["shake_px"] / 8
+    assert scored(frames[:1] * 17, pose)["shake_px"] == 0
+
+
+@pytest.mark.parametrize(
+    ("pose", "expected"),
+    [
+        ("w*8,a*8,s*8,d*8", [(0, 32)]),
+        ("l*120", [(0, 120)]),
+        ("w*3,d*4,a*4,w*9", [(3, 11)]),
+        ("w*8,a*8,s*8,d*7,l*1,d*1", []),
+        ("w*8,s*8,l*5", [(4, 12), (3, 13), (2, 14), (1, 15), (0, 16)]),
+        ("w*2,s*2", []),
+    ],
+)
+def test_a_revisit_needs_position_heading_and_a_trip(pose, expected):
+    assert revisits(parse_pose_string(pose).c2w) == expected
+
+
+def test_a_forced_loop_compares_the_ends_and_needs_no_lpips(scored, forward):
+    frames = read(forward)
+    scores = scored(frames, force_loop=True)
+    assert scores["loop_mse"] == pytest.approx(np.square(frames[0] - frames[-1].astype(float)).mean())
+    assert "weights are missing" in scores["loop_lpips"].reason
+
+
+def test_quality_follows_its_definitions(scored):
+    frames = np.array([scenery()[0] * 0.1 * gain + 4 * gain for gain in range(8, 0, -1)]).astype(np.uint8)
+    greys = [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames]
+    sharpness = [cv2.Laplacian(grey, cv2.CV_64F).var() for grey in greys]
+    scores = scored(frames)
+    assert scores["quality_slope"] == pytest.approx(np.polyfit(range(8), sharpness, 1)[0])
+    assert scores["quality_r"] == pytest.approx(np.corrcoef(range(8), sharpness)[0, 1])
+    assert scores["brightness_drift"] == pytest.approx(greys[-1].mean() - greys[0].mean(), abs=0.5)
+
+
+def test_a_passing_blur_is_no_collapse(scored, forward):
+    frames = read(forward)
+    frames[6:9] = [cv2.GaussianBlur(frame, (0, 0), 3) for frame in frames[6:9]]
+    assert scored(frames)["collapse_frame"] == Null("no collapse")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("length", [1, 2, 3, 9])
+@pytest.mark.parametrize("size", [(2, 2), (16, 300), (48, 64)])
+@pytest.mark.parametrize("peak", [1, 256])
+def test_black_noisy_tiny_and_short_clips_give_numbers_or_reasons(scored, length, size, peak):
+    frames = np.random.default_rng(0).integers(peak, size=(length, *size, 3), dtype=np.uint8)
+    pose = pose_file(npy(parse_pose_string("w*8").c2w[:length]))
+    scores = scored(frames, pose, force_loop=True)
+    assert isinstance(scores["drift_percent"], Null)
+    for metric in ("drift", "jitter", "memory", "quality"):
+        for value in scores.record(metric).scores.values():
+            assert value.reason if isinstance(value, Null) else np.isfinite(value)
