@@ -63,7 +63,7 @@ def _jitter(figure: Figure, rollout: Rollout) -> None:
     in_time, spectrum = figure.subplots(1, 2)
     _over_frames(in_time, rollout.frames["motion_px"], "pixels at width 256", at_least=0.5)
     if (shake := rollout.frames.get("shake_px")) is not None:
-        in_time.plot(shake, color=SECOND, linewidth=1)
+        in_time.plot(shake, color=SECOND, linewidth=1, marker=".", markersize=3)
         in_time.set_ylim(0, 1.15 * max(in_time.get_ylim()[1], np.nanmax(shake)))
         in_time.legend(["flow", "shake"], loc="upper left", ncols=2)
     in_time.set_title("Motion")

@@ -47,7 +47,7 @@ def _rigid(matrices: Any) -> np.ndarray:
     poses = np.asarray(matrices, dtype=np.float64)
     if poses.ndim != 3 or poses.shape[1:] not in ((4, 4), (3, 4)) or len(poses) == 0:
         raise BadInput(f"expected poses of the shape (T,4,4); got {poses.shape}")
-    valid = (np.abs(poses) < 1e12).all(axis=(1, 2))
+    valid = np.abs(poses).max(axis=(1, 2)) < 1e12
     rotations = np.where(valid[:, None, None], poses[:, :3, :3], 0)
     valid &= np.linalg.det(rotations) > 0
     valid &= np.abs(rotations @ rotations.mT - np.eye(3)).max(axis=(1, 2)) < 0.02
