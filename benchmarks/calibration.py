@@ -6,6 +6,7 @@ Episodes have one to three cameras, which share most of their error. Everything 
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -20,6 +21,10 @@ FAMILY = 20
 # The share of a clip's variance that the cameras of its episode have in common.
 SHARED = 0.7
 FEATURES = FeatureSet("features", "simulated", frechet="frechet", kernel="kernel")
+SHAPES = {
+    "one row of 400 features a clip, like FVD": (1, 400),
+    "12 rows of 64 features a clip, like FID": (12, 64),
+}
 
 
 class World:
@@ -64,6 +69,12 @@ class World:
         seed = int(self.rng.integers(2**32))
         return bool(statistics.paired_tests(terms[a] - terms[b], units, CONFIDENCE, seed).different.any())
 
+    def difference_is_covered(self, factor: float) -> bool:
+        """Whether the paired interval holds the true loss, where one side's scores are multiplied."""
+        terms, seed = self.scores(2), int(self.rng.integers(2**32))
+        tests = statistics.paired_tests(factor * terms[:1] - terms[1:], self.episodes, CONFIDENCE, seed)
+        return bool(-tests.below[0] <= factor - 1 - tests.means.value[0] <= tests.above[0])
+
     def coverage(self, terms: np.ndarray, truth: float) -> float:
         estimate = statistics.means(terms, self.episodes)
         return float(np.mean(np.abs(estimate.value - truth) <= statistics.margins(estimate, CONFIDENCE)))
@@ -84,6 +95,7 @@ def mean_rates(world: World, trials: int) -> dict[str, float]:
         "intervals cover the mean": world.coverage(
             np.vstack([world.scores(1) for _ in range(10 * trials)]), 1
         ),
+        "paired intervals cover a 50% loss": _rate(trials, lambda: world.difference_is_covered(1.5)),
     }
 
 
@@ -121,6 +133,22 @@ def set_rates(world: World, trials: int) -> dict[str, float]:
     }
 
 
+def set_power(world: World, trials: int) -> dict[str, float]:
+    """A test that never found anything would pass all of the above."""
+    found = defaultdict(list)
+    for _ in range(trials):
+        real = world.features()
+        faulty = {
+            "20% more noise": real + 0.6 * world.features(),
+            "a shift of 0.1 σ": world.noisy(real) + 0.1 * world.spectrum,
+        }
+        terms = world.set_terms(real, [world.noisy(real), *faulty.values()])
+        for name, prefix in (("frechet", ""), ("kernel", "kernel: ")):
+            for row, fault in enumerate(faulty, 1):
+                found[f"{prefix}{fault} is found"].append(world.differs(terms[name][[0, row]]))
+    return {name: float(np.mean(events)) for name, events in found.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--samples", type=int, nargs="+", default=[21, 77, 240])
@@ -128,15 +156,10 @@ def main() -> None:
     parser.add_argument("--decay", type=float, default=1, help="feature k has variance 9 / k ** decay")
     args = parser.parse_args()
     for samples in args.samples:
-        studies = {
-            "a mean": mean_rates(World(samples), 2 * args.trials),
-            "one row of 400 features a clip, like FVD": set_rates(
-                World(samples, 1, 400, args.decay), args.trials
-            ),
-            "12 rows of 64 features a clip, like FID": set_rates(
-                World(samples, 12, 64, args.decay), args.trials
-            ),
-        }
+        studies = {"a mean": mean_rates(World(samples), 2 * args.trials)}
+        for title, shape in SHAPES.items():
+            rates = set_rates(World(samples, *shape, args.decay), args.trials)
+            studies[title] = rates | set_power(World(samples, *shape, args.decay), args.trials // 4)
         for title, rates in studies.items():
             print(f"\n{samples} samples, {title}")
             for name, rate in rates.items():

@@ -4,7 +4,7 @@ import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.calibration import World, mean_rates, set_rates
+from benchmarks.calibration import World, mean_rates, set_power, set_rates
 from wmscore.results.statistics import margins, means, paired_tests
 
 
@@ -60,6 +60,7 @@ def test_means_are_calibrated(samples):
     assert rates["any of 20 equals called worse"] <= 0.10
     assert rates["a 20% loss is found"] > 0.2
     assert 0.92 <= rates["intervals cover the mean"] <= 0.98
+    assert 0.92 <= rates["paired intervals cover a 50% loss"] <= 0.98
 
 
 def test_distances_between_sets_are_calibrated():
@@ -69,3 +70,8 @@ def test_distances_between_sets_are_calibrated():
     assert rates["any of 20 equals called worse"] <= 0.10
     assert rates["kernel: ties called different"] <= 0.07
     assert abs(rates["kernel: mean for equal distributions, in standard errors"]) < 3
+
+
+def test_distances_between_sets_find_real_faults():
+    rates = set_power(World(77), 30)
+    assert rates["20% more noise is found"] > 0.8 and rates["kernel: a shift of 0.1 σ is found"] > 0.4
