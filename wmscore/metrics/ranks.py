@@ -26,11 +26,11 @@ def rankme(z: Array, center: bool = False, eps: float = 1e-7) -> float:
     """
     rows = as_array("z", z, "N, D")
     check_positive("eps", eps, or_zero=True)
-    with np.errstate(invalid="ignore"):
-        if center:
+    if center:
+        with np.errstate(invalid="ignore"):
             rows = _centred(rows)
-        # The eigenvalues of the smaller Gram matrix are the squared singular values, and far cheaper.
-        gram = _gram(_blocks(rows if len(rows) >= rows.shape[1] else rows.T))
+    # The eigenvalues of the smaller Gram matrix are the squared singular values, and far cheaper.
+    gram = _gram(_blocks(rows if len(rows) >= rows.shape[1] else rows.T))
     if not math.isfinite(gram.trace()):
         refuse_non_finite(z=z)
     return _effective_rank(np.sqrt(_eigenvalues(gram)), eps)
