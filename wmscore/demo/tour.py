@@ -35,7 +35,7 @@ def tour(out: str, weights: str | None) -> Iterator[Results]:
         rendered = renderer.submit(
             robots.write_robots, f"{root}/robots", samples=8, length=9, size=(120, 160)
         )
-        filmed = renderer.submit(rollouts.write_rollouts, Path(root, "rollouts"))
+        filmed = renderer.submit(rollouts.write_rollouts, Path(root, "rollouts"), n_samples=6)
         device = session.device("auto")
         wanted = [m for m in (*registry.WM4VLA, dino.METRIC) if device == "cuda" or m is not latent_l2.METRIC]
         usable = [metric for metric in wanted if _has_published_weights(metric, folder)]

@@ -18,6 +18,13 @@ _BLACK_AGAINST_WHITE = 151.392
 _STEP = 8
 _SECTION = 16 * _STEP
 _OVERLAP = 7 * _STEP
+_PIECE = 4
+
+
+def _in_pieces(layer: Layer, taps: int = 1, stride: int = 1) -> Layer:
+    """A few output frames at a time, for a layer without padding in time whose activations are large."""
+    span = (_PIECE - 1) * stride + taps
+    return lambda x: torch.cat([layer(x[t : t + span]) for t in range(0, len(x) - taps + 1, _PIECE * stride)])
 
 
 class I3d:
@@ -43,13 +50,13 @@ class I3d:
                 conv(f"Mixed_{name}.b0"), *towers, chain(pool((3, 3, 3)), conv(f"Mixed_{name}.b3b"))
             )
 
+        halve = pool((1, 3, 3), (1, 2, 2))
+        first = Conv(*folded("Conv3d_1a_7x7"), runtime, stride=(2, 2, 2), padding=(0, 0, 0))
         self._layers = chain(
             lambda x: pad_same(x, (7, 7, 7), (2, 2, 2)),
-            Conv(*folded("Conv3d_1a_7x7"), runtime, stride=(2, 2, 2), padding=(0, 0, 0)),
-            pool((1, 3, 3), (1, 2, 2)),
-            conv("Conv3d_2b_1x1"),
+            _in_pieces(chain(first, halve, conv("Conv3d_2b_1x1")), taps=7, stride=2),
             conv("Conv3d_2c_3x3"),
-            pool((1, 3, 3), (1, 2, 2)),
+            _in_pieces(halve),
             *map(mixed, ("3b", "3c")),
             pool((3, 3, 3), (2, 2, 2)),
             *map(mixed, ("4b", "4c", "4d", "4e", "4f")),

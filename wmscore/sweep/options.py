@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from wmscore.inputs import storage
 
-BATCH_SIZES = {"cpu": 8, "cuda": 64}
+BATCH_SIZES = {"cpu": 4, "cuda": 64}
 
 
 def _uri(value: Any) -> Any:
@@ -54,7 +54,7 @@ class SweepOptions(BaseModel):
         None, ge=1, description="The most CPU actors. Default: to match --workers."
     )
     batch_size: int | None = Field(
-        None, ge=1, description="Frames per forward pass. Default: 8 on CPUs and 64 on GPUs."
+        None, ge=1, description="Frames per forward pass. Default: 4 on CPUs and 64 on GPUs."
     )
     stall_seconds: float = Field(
         600, gt=0, description="An actor that reads no frame for this long counts as hung, and is restarted."

@@ -9,7 +9,7 @@ from wmscore.sweep.options import SweepOptions
 
 _CLUSTER_CEILING = 8
 _CPU_ACTORS_PER_GPU = 8
-_ACTOR_BYTES = 2 << 30
+_ACTOR_BYTES = 3 << 30
 # Reservations are only bookkeeping. This one lets an actor share a core with a busier one.
 _TOKEN_CPU = {"num_cpus": 0.01}
 

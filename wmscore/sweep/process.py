@@ -36,7 +36,9 @@ def limit_threads(count: int) -> None:
 
 def keep_freed_memory() -> None:
     """glibc hands each large array back to the system, and the next one must fault its pages in again."""
+    # torch then asks for huge pages, which makes the faults that remain far fewer.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 512 << 20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 64 << 20)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
+from unittest.mock import DEFAULT, patch
 
 import psutil
 
@@ -44,28 +45,43 @@ def _is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def _init_quietly(ray: Any, **options: Any) -> None:
+    """Ray's core would call Ray Data's own way of starting actors an error, on every run. Raising its log
+    level stops that, but is itself announced on standard error. Failures still raise.
+    """
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere, patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL="fatal"):
+            os.dup2(nowhere.fileno(), 2)
+            ray.init(logging_level=logging.ERROR, **options)
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 @contextmanager
 def private_ray(gpus: int = 0) -> Iterator[None]:
     """A Ray that listens on loopback only, contacts nobody, and ends with the block."""
-    from unittest.mock import patch
-
     with patch.dict(os.environ, LOOPBACK_ENVIRONMENT):
         import ray
         from ray._private import node, ray_constants
 
         try:
             # The first stands in for its variable where the caller had imported Ray already. The API
-            # server asks the cloud metadata addresses where it is, even with the dashboard off.
+            # server asks the cloud metadata addresses where it is, even with the dashboard off. The
+            # monitors serve the autoscaler and the workers' logs, and would only delay the start.
             with (
                 patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-                patch.object(node.Node, "start_api_server"),
+                patch.multiple(
+                    node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT
+                ),
             ):
-                ray.init(
+                _init_quietly(
+                    ray,
                     address="local",
                     include_dashboard=False,
                     num_gpus=gpus,
                     object_store_memory=_OBJECT_STORE_BYTES,
-                    logging_level=logging.ERROR,
                     log_to_driver=False,
                 )
             yield
@@ -97,7 +113,7 @@ class Session:
 
         if not ray.is_initialized():
             try:
-                ray.init(logging_level=logging.ERROR)
+                _init_quietly(ray)
             except ConnectionError as error:
                 raise Refused(f"no Ray answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}") from error
             self._exit.callback(ray.shutdown)
