@@ -1,4 +1,4 @@
-"""The errors that users can fix. Each is shown as one line; anything else is a bug and keeps its traceback."""
+"""The errors that users can fix. Each is shown as one line; any other is a bug and keeps its traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -8,6 +8,11 @@ from tests.results.sweeps import HOSTILE_NAMES, make_sweep
 from wmscore.schema import Record
 
 
+def console(browser):
+    """Without the lines of the browser's own start page."""
+    return [line for line in browser.get_log("browser") if not line["message"].startswith("chrome://")]
+
+
 def show(browser, sweep, path):
     browser.get(f"file://{sweep.write(path)}/report.html")
 
@@ -25,7 +30,7 @@ def names(browser):
 def test_it_opens_offline_without_errors_and_fits_the_window(browser, tmp_path, checkpoints):
     errors = {f"step_{1000 * (i + 1)}": 1 + i % 2 + 1 / (i + 1) for i in range(checkpoints)}
     show(browser, make_sweep(errors, episodes=6), tmp_path)
-    assert browser.get_log("browser") == []
+    assert console(browser) == []
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.execute_script("return document.body.scrollWidth <= window.innerWidth")
     assert browser.execute_script(
@@ -60,7 +65,7 @@ def test_names_stay_text(browser, tmp_path):
     show(browser, sweep, tmp_path)
     assert names(browser)[:-2] == HOSTILE_NAMES == texts(browser, "#horizon .key")[:-1]
     assert texts(browser, "h1")[0].startswith("<script> is best")
-    assert browser.execute_script("return document.scripts.length") == 1 and browser.get_log("browser") == []
+    assert browser.execute_script("return document.scripts.length") == 1 and console(browser) == []
 
 
 def test_every_tie_with_the_best_is_bold_even_behind_a_checkpoint_that_is_worse(browser, tmp_path):

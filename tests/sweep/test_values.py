@@ -107,5 +107,6 @@ def test_any_workers_and_batch_size_even_when_memory_runs_out(sweep, tmp_path, w
         expected = {tuple(row[k] for k in keys): row for row in getattr(sweep.results, table).to_pylist()}
         for row in getattr(results, table).to_pylist():
             for name in row.keys() - keys:
-                assert row[name] == pytest.approx(expected[tuple(row[k] for k in keys)][name], rel=1e-6)
+                value = expected[tuple(row[k] for k in keys)][name]
+                assert row[name] == (pytest.approx(value, rel=1e-6) if isinstance(value, float) else value)
     assert results.run["counts"]["computed"] == 4

@@ -65,7 +65,7 @@ class Conv:
         bias: Tensor,
         runtime: Runtime,
         stride: Triple = (1, 1, 1),
-        padding: Triple | None = None,
+        padding: tuple[int, ...] | None = None,
         relu: bool = True,
     ) -> None:
         weight = weight[:, :, None] if weight.ndim == 4 else weight

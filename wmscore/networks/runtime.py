@@ -34,7 +34,9 @@ class Runtime:
 
     def resized(self, frames: np.ndarray, size: tuple[int, int]) -> Tensor:
         """`upload`, then bilinear resizing without antialiasing."""
-        return F.interpolate(self.upload(frames), size, mode="bilinear")
+        # Given three channels, torch picks its kernel by the number of threads, and the last bits differ.
+        planes = self.upload(frames).flatten(0, 1)[:, None]
+        return F.interpolate(planes, size, mode="bilinear").unflatten(0, (-1, 3))[:, :, 0]
 
     def activations(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) as the layers take it: (N, H, W, 3) in the network's dtype."""

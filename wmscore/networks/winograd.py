@@ -94,7 +94,7 @@ def _add(target: np.ndarray, to: int, weight: float, source: np.ndarray, start: 
 def _gather(
     x: np.ndarray,
     corners: np.ndarray,
-    padding: tuple[int, int, int],
+    padding: tuple[int, ...],
     down: np.ndarray,
     across: np.ndarray,
     tiles: np.ndarray,
@@ -134,7 +134,7 @@ def _scatter(
     down: np.ndarray,
     across: np.ndarray,
     bias: np.ndarray,
-    floor: float,
+    floor: np.float32,
     out: np.ndarray,
 ) -> None:
     _, height, width, channels = out.shape

@@ -95,7 +95,12 @@ def score_units(
 
     try:
         with stopping_in_one_line(), progress_bar(sum(len(unit.tasks) for unit in units)) as update:
-            _drain(dataset, lambda: update(*ray.get(ledger.progress.remote()), waiting()))
+
+            def poll() -> None:
+                done, failed = ray.get(ledger.progress.remote())
+                update(done, failed, waiting())
+
+            _drain(dataset, poll)
             return ray.get(ledger.failures.remote())
     finally:
         ray.kill(ledger)

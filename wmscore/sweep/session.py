@@ -6,10 +6,12 @@ Ray is imported late, so that a run with nothing to compute never pays for it.
 import logging
 import os
 import secrets
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Any, Self, TypeVar
 from unittest.mock import DEFAULT, patch
 
@@ -49,7 +51,7 @@ def _init_quietly(ray: Any, **options: Any) -> None:
     """Ray's core would call Ray Data's own way of starting actors an error, on every run. Raising its log
     level stops that, but is itself announced on standard error. Failures still raise.
     """
-    saved = os.dup(2)
+    saved, on_termination = os.dup(2), signal.getsignal(signal.SIGTERM)
     try:
         with Path(os.devnull).open("w") as nowhere, patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL="fatal"):
             os.dup2(nowhere.fileno(), 2)
@@ -57,6 +59,9 @@ def _init_quietly(ray: Any, **options: Any) -> None:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+        # Ray's own handler would answer SIGTERM with a stack dump.
+        if on_termination is signal.default_int_handler and current_thread() is main_thread():
+            signal.signal(signal.SIGTERM, on_termination)
 
 
 @contextmanager
