@@ -28,11 +28,20 @@ class Convolution:
     ) -> None:
         self._weight, self._bias, self._activation = weight, bias, "relu" if relu else "none"
         self._geometry = padding, stride, [1] * len(stride), groups
+        self._by_shape: dict[torch.Size, Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
 
     def __call__(self, x: Tensor) -> Tensor:
-        operations = torch.ops.mkldnn
-        if not self._weight.is_mkldnn and x.shape[1] >= _PACKED_MIN_CHANNELS:
-            self._weight = operations._reorder_convolution_weight(self._weight, *self._geometry, x.shape)
-        return operations._convolution_pointwise(
-            x, self._weight, self._bias, *self._geometry, self._activation, [], ""
+        weight = self._packed(x.shape) if x.shape[1] >= _PACKED_MIN_CHANNELS else self._weight
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, weight, self._bias, *self._geometry, self._activation, [], ""
         )
+
+    def _packed(self, shape: torch.Size) -> Tensor:
+        """oneDNN picks the layout by the input's shape. Given another, it converts it slowly at every call."""
+        if shape not in self._by_shape:
+            plain = self._weight.to_dense()
+            weight = torch.ops.mkldnn._reorder_convolution_weight(plain, *self._geometry, shape)
+            layout = torch.ops.mkldnn._get_mkldnn_serialized_md(weight).numpy().tobytes()
+            self._weight = self._by_shape[shape] = self._by_layout.setdefault(layout, weight)
+        return self._by_shape[shape]
