@@ -40,17 +40,21 @@ class Lpips:
         self._gains = [
             linear.take(f"lin{i}.model.1.weight").flatten().sqrt().to(runtime.device) for i in range(5)
         ]
-        self._shift = torch.tensor([-0.030, -0.088, -0.188], device=runtime.device).view(3, 1, 1)
-        self._scale = torch.tensor([0.458, 0.448, 0.450], device=runtime.device).view(3, 1, 1)
+        self._shift = torch.tensor([-0.030, -0.088, -0.188], device=runtime.device)
+        self._scale = torch.tensor([0.458, 0.448, 0.450], device=runtime.device)
 
     @torch.inference_mode()
     def features(self, frames: np.ndarray) -> Features:
-        x = self._runtime.activations(self._runtime.upload(frames).sub_(self._shift).div_(self._scale))
+        shift, scale = (constants.repeat(frames.shape[2]) for constants in (self._shift, self._scale))
+        # Along whole rows, since three channels are too few for vector instructions.
+        rows = self._runtime.upload(frames).movedim(1, -1).flatten(2).sub_(shift).div_(scale)
+        x = rows.view(frames.shape).to(self._runtime.dtype)
         features = []
         for stage, gain in zip(self._stages, self._gains, strict=True):
             x = stage(x)
-            length = torch.linalg.vector_norm(x, dim=-1, keepdim=True, dtype=torch.float32)
-            features.append((x * length.add_(1e-10).reciprocal_()).mul_(gain))
+            wide = x.float()
+            length = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
+            features.append((wide * length.add_(1e-10).reciprocal_()).mul_(gain))
         return features
 
     @torch.inference_mode()

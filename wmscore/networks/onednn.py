@@ -38,7 +38,7 @@ class Convolution:
         )
 
     def _packed(self, shape: torch.Size) -> Tensor:
-        """oneDNN picks the layout by the input's shape. Given another, it converts it slowly at every call."""
+        """The input's shape decides the layout. Any other is converted, slowly, at each call."""
         if shape not in self._by_shape:
             plain = self._weight.to_dense()
             weight = torch.ops.mkldnn._reorder_convolution_weight(plain, *self._geometry, shape)

@@ -9,6 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def _centred(levels: Tensor) -> Tensor:
+    return levels.div_(127.5).sub_(1)
+
+
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
@@ -30,13 +34,13 @@ class Runtime:
 
     def upload(self, frames: np.ndarray) -> Tensor:
         """(N, H, W, 3) uint8 to (N, 3, H, W) float32 in [−1, 1] on the device, channels last."""
-        return self.to_device(frames).permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+        return _centred(self.to_device(frames).permute(0, 3, 1, 2).float())
 
     def resized(self, frames: np.ndarray, size: tuple[int, int]) -> Tensor:
-        """`upload`, then bilinear resizing without antialiasing."""
+        """As `upload`, with bilinear resizing without antialiasing."""
         # Given three channels, torch picks its kernel by the number of threads, and the last bits differ.
-        planes = self.upload(frames).flatten(0, 1)[:, None]
-        return F.interpolate(planes, size, mode="bilinear").unflatten(0, (-1, 3))[:, :, 0]
+        planes = self.to_device(frames).permute(0, 3, 1, 2).flatten(0, 1)[:, None].float()
+        return _centred(F.interpolate(planes, size, mode="bilinear")).unflatten(0, (-1, 3))[:, :, 0]
 
     def activations(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) as the layers take it: (N, H, W, 3) in the network's dtype."""
