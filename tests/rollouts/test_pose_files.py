@@ -99,6 +99,7 @@ REFUSED = {
     "is empty": b" \r\n",
     "neither UTF-8": tum(C2W).encode("utf-16"),
     "line 1: expected 8 numbers.*n/a": tum(C2W).replace("0.000000000", "n/a", 1).encode(),
+    "line 2: expected 8 numbers.*#N/A": b"0 0 0 0 0 0 0 1\n#N/A 1 0 0 0 0 0 1\n2 2 0 0 0 0 0 1",
     "line 2: .* decimal points": realestate(C2W).replace(" ", ";").replace(".", ",").encode(),
     "line 14: expected": (tum(C2W) + "13 0 0").encode(),
     "in the order time x y z qx qy qz qw": ("# time x y z qw qx qy qz\n" + tum(C2W)).encode(),

@@ -15,6 +15,8 @@ from wmscore.errors import BadInput
 _MINWM_IMAGE = (1920, 1080)
 _TUM_COLUMNS, _REALESTATE_COLUMNS = 8, 19
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+# A spreadsheet's error in the first cell must not hide its row.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z]+[!?]|DIV/0).*")
 _TUM_NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]
 # A robot's camera that stays within this many metres only trembles, which no picture would show.
 _TREMBLE = 0.01
@@ -105,7 +107,7 @@ def _check_column_names(line: str) -> None:
 def _text(text: str) -> Command:
     lines = {}
     for number, line in enumerate(text.splitlines(), 1):
-        kept = line.split("#")[0].strip(" \t,;")
+        kept = _COMMENT.sub("", line).strip(" \t,;")
         if _is_heading(kept):
             _check_column_names(line)
         if kept:
