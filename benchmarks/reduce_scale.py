@@ -26,7 +26,7 @@ from wmscore.results.reduce import Reduction
 from wmscore.results.tables import assemble
 from wmscore.schema import Declaration, Identity, Outcome, Record
 from wmscore.scorers import registry
-from wmscore.sweep.reductions import CHECKPOINTS_PER_BATCH, Batch, narrowed
+from wmscore.sweep.reductions import Batch, narrowed
 from wmscore.sweep.session import Session
 from wmscore.sweep.store import Store
 
@@ -70,20 +70,15 @@ def write_records(store: Store) -> None:
 
 
 def reduce(store: Store, checkpoints: range) -> None:
-    size = min(CHECKPOINTS_PER_BATCH, (len(checkpoints) + 1) // 2)
     batches = [
         Batch(
             store,
             metric,
             SAMPLES,
             record_keys(metric, 0) if metric.feature_sets else [],
-            {
-                f"{metric.name}/step_{i}": record_keys(metric, 1 + i % RECORD_SETS)
-                for i in checkpoints[first:][:size]
-            },
+            {f"{metric.name}/step_{i}": record_keys(metric, 1 + i % RECORD_SETS) for i in checkpoints},
         )
         for metric in METRICS
-        for first in range(0, len(checkpoints), size)
     ]
     Session().spread(batches)
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
+from threading import Lock
 from typing import Any, Self
 
 import numpy as np
@@ -76,7 +77,7 @@ def _map(named: Mapping[str, Mapping[str, Any]], convert: Callable[[Any], Any]) 
 
 
 class Reducer:
-    """Reduces the records of any checkpoint that has exactly these samples.
+    """Reduces the records of any checkpoint that has exactly these samples. Threads may share it.
 
     `references` holds the real clips' records where the metric has feature sets. The work on them is shared.
     """
@@ -87,6 +88,7 @@ class Reducer:
         self._declaration, self._references = declaration, references
         self._samples = sorted(samples, key=lambda sample: sample.id)
         self._set_scorers: dict[FeatureSet, tuple[list[Identity], SetScorer]] = {}
+        self._lock = Lock()
 
     def __call__(self, records: Mapping[str, Record]) -> Reduction:
         scores, nulls, notes, frames, paths = (defaultdict[str, dict[str, Any]](dict) for _ in range(5))
@@ -139,7 +141,8 @@ class Reducer:
 
     def _set_scorer(self, features: FeatureSet, usable: list[Identity]) -> SetScorer:
         # Only the latest is kept: a reference's factors take hundreds of megabytes.
-        if features not in self._set_scorers or self._set_scorers[features][0] != usable:
-            real = [self._references[sample.id].arrays[features.array] for sample in usable]
-            self._set_scorers[features] = usable, SetScorer(features, usable, real)
-        return self._set_scorers[features][1]
+        with self._lock:
+            if features not in self._set_scorers or self._set_scorers[features][0] != usable:
+                real = [self._references[sample.id].arrays[features.array] for sample in usable]
+                self._set_scorers[features] = usable, SetScorer(features, usable, real)
+            return self._set_scorers[features][1]

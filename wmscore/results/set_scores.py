@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class SetScorer:
         self._kernel_sizes = np.minimum(self._sizes, KERNEL_ROWS_PER_CLIP)
         self._kernel_clips = np.repeat(np.arange(len(real)), self._kernel_sizes)
         self._factors: dict[bytes, FrechetReference] = {}
+        self._lock = Lock()
 
     def __call__(self, generated: Sequence[np.ndarray]) -> dict[str, dict[Group, SetScore]]:
         scores = {self._features.frechet: dict(self._frechet(generated))}
@@ -65,8 +67,9 @@ class SetScorer:
         if len(members) < 2:
             return SetScore(len(members), reason="needs two clips or more")
         key = members.tobytes()
-        if key not in self._factors:
-            self._factors[key] = FrechetReference([self._real[i] for i in members])
+        with self._lock:
+            if key not in self._factors:
+                self._factors[key] = FrechetReference([self._real[i] for i in members])
         value, influence = self._factors[key].distance_and_influence([generated[i] for i in members])
         sizes = self._sizes[members]
         return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))

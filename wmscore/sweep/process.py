@@ -1,4 +1,4 @@
-"""An actor's own process: its threads, its memory, and its end when it hangs."""
+"""A worker's own process: its threads, its memory, and its end when it hangs."""
 
 import ctypes
 import faulthandler
@@ -9,6 +9,8 @@ import time
 
 import cv2
 from threadpoolctl import threadpool_limits
+
+_GLIBC = platform.libc_ver()[0] == "glibc"
 
 
 class Watchdog:
@@ -38,7 +40,13 @@ def keep_freed_memory() -> None:
     """glibc hands each large array back to the system, and the next one must fault its pages in again."""
     # torch then asks for huge pages, which makes the faults that remain far fewer.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 256 << 20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 64 << 20)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps what each thread has freed for that thread, which adds up over many readers."""
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)

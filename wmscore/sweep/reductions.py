@@ -1,9 +1,11 @@
 """Each checkpoint's records of a metric, reduced once and stored under a key made of its members' keys."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, fields
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, fields, replace
+from functools import cache, partial
+from threading import Lock
+from typing import Self, TypeVar
 
 from wmscore.errors import WmscoreError
 from wmscore.inputs import storage
@@ -12,12 +14,10 @@ from wmscore.results.evidence import Request
 from wmscore.results.reduce import Reducer, Reduction
 from wmscore.schema import REFERENCE, Declaration, Identity, Record
 from wmscore.sweep.plan import Plan
+from wmscore.sweep.process import release_freed_memory
 from wmscore.sweep.store import Store, digest
 
 T = TypeVar("T")
-
-# Checkpoints that share one factorisation of the reference's features.
-CHECKPOINTS_PER_BATCH = 13
 
 
 class LostRecords(WmscoreError):
@@ -31,6 +31,10 @@ def narrowed(value: object, kind: type[T]) -> T:
     return kind(**{field.name: getattr(value, field.name) for field in fields(kind)})  # type: ignore[arg-type]
 
 
+# The reduction by its key; or nothing, and the keys of the records that stood in its way.
+Reduced = tuple[dict[str, Reduction], set[str]]
+
+
 @dataclass(frozen=True)
 class Batch:
     """Reductions of one metric over the same samples. It can run anywhere that reaches the store."""
@@ -42,28 +46,41 @@ class Batch:
     # Each reduction's key, and its records' keys in the samples' order.
     members: Mapping[str, Sequence[str]]
 
-    def __call__(self) -> tuple[dict[str, Reduction], set[str]]:
-        """The reductions made, and the keys of the records that stood in the way of others."""
-        made: dict[str, Reduction] = {}
-        lost: set[str] = set()
+    def parts(self, size: int) -> Iterator[Self]:
+        members = list(self.members.items())
+        return (replace(self, members=dict(members[i : i + size])) for i in range(0, len(members), size))
 
-        def read(keys: Sequence[str]) -> dict[str, Record]:
-            records = storage.concurrently(lambda key: self.store.get(key, Record.from_bytes), keys)
-            lost.update(key for key, record in zip(keys, records, strict=True) if record is None)
-            return {s.id: record for s, record in zip(self.samples, records, strict=False) if record}
+    def calls(self) -> list[Callable[[], Reduced]]:
+        """One for each reduction. They may run side by side, and share the work on the reference."""
+        lock = Lock()
 
-        references = read(self.reference_keys)
-        reducer = Reducer(self.metric, self.samples, references)
-        for key, keys in self.members.items():
-            records = read(keys)
-            if len(records) == len(keys) and len(references) == len(self.reference_keys):
-                content = reducer(records).to_bytes()
-                self.store.put(key, content)
-                made[key] = Reduction.from_bytes(content)
-        return made, lost
+        @cache
+        def shared() -> tuple[Reducer, set[str]]:
+            references, lost = self._read(self.reference_keys)
+            return Reducer(self.metric, self.samples, references), lost
+
+        def reduced(key: str) -> Reduced:
+            if self.metric.feature_sets:
+                release_freed_memory()
+            records, lost = self._read(self.members[key])
+            with lock:
+                reducer, lost_references = shared()
+            if lost or lost_references:
+                return {}, lost | lost_references
+            content = reducer(records).to_bytes()
+            self.store.put(key, content)
+            return {key: Reduction.from_bytes(content)}, set()
+
+        return [partial(reduced, key) for key in self.members]
+
+    def _read(self, keys: Sequence[str]) -> tuple[dict[str, Record], set[str]]:
+        """The records by sample, and the keys of those that are damaged or gone."""
+        records = storage.concurrently(lambda key: self.store.get(key, Record.from_bytes), keys)
+        lost = {key for key, record in zip(keys, records, strict=True) if record is None}
+        return {s.id: record for s, record in zip(self.samples, records, strict=False) if record}, lost
 
 
-Spread = Callable[[list[Batch]], list[tuple[dict[str, Reduction], set[str]]]]
+Spread = Callable[[list[Batch]], list[Reduced]]
 
 
 class Reductions:
@@ -91,11 +108,7 @@ class Reductions:
         for request, key in zip(requests, keys, strict=True):
             if not self._known[key]:
                 waiting[request.metric, request.samples][key] = request
-        batches = [
-            self._batch(dict(list(alike.items())[start : start + CHECKPOINTS_PER_BATCH]))
-            for alike in waiting.values()
-            for start in range(0, len(alike), CHECKPOINTS_PER_BATCH)
-        ]
+        batches = [self._batch(alike) for alike in waiting.values()]
         lost: set[str] = set()
         for made, unreadable in self._spread(batches) if batches else ():
             self._known |= made

@@ -8,11 +8,12 @@ import os
 import secrets
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 from unittest.mock import DEFAULT, patch
 
 import psutil
@@ -21,8 +22,7 @@ from wmscore.errors import Refused
 from wmscore.inputs.storage import concurrently
 from wmscore.networks.devices import count_gpus
 from wmscore.sweep.pools import Hardware
-
-T = TypeVar("T")
+from wmscore.sweep.reductions import Batch, Reduced
 
 # By default Ray listens on every interface, without a password, and reports its use.
 LOOPBACK_ENVIRONMENT = {
@@ -37,6 +37,9 @@ LOOPBACK_ENVIRONMENT = {
 # Only units pass through it, each a few files.
 _OBJECT_STORE_BYTES = 1 << 30
 _MOST_LOCAL_REDUCERS = 8
+_REDUCER_BYTES = 1 << 30
+# On a cluster, so many share one factorisation of the reference's features.
+_CHECKPOINTS_PER_TASK = 13
 
 
 def _cores() -> int:
@@ -161,19 +164,22 @@ class Session:
                 if unseen:
                     raise Refused(f"{unseen[0]} is not on the node {node['NodeName']}; put it on S3")
 
-    def spread(self, calls: Sequence[Callable[[], T]]) -> list[T]:
-        """Runs single-threaded calls side by side: on the cluster's workers, or on this machine's cores."""
+    def spread(self, batches: Sequence[Batch]) -> list[Reduced]:
+        """Reduces side by side: on the cluster's workers, or on this machine's cores."""
         if self.attached:
             with self.ray() as ray:
-                remote = ray.remote(_single_threaded)
-                return ray.get([remote.remote(call) for call in calls])
-        threads = min(_cores(), _MOST_LOCAL_REDUCERS)
-        return _single_threaded(lambda: concurrently(lambda call: call(), calls, threads))
+                remote = ray.remote(_reduced)
+                parts = (part for batch in batches for part in batch.parts(_CHECKPOINTS_PER_TASK))
+                return list(chain.from_iterable(ray.get([remote.remote([part], 1) for part in parts])))
+        room = psutil.virtual_memory().available // _REDUCER_BYTES
+        return _reduced(batches, max(1, min(_cores(), room, _MOST_LOCAL_REDUCERS)))
 
 
-def _single_threaded(call: Callable[[], T]) -> T:
+def _reduced(batches: Sequence[Batch], threads: int) -> list[Reduced]:
     import scipy.linalg  # noqa: F401  (the limit reaches only the libraries that are loaded)
     from threadpoolctl import threadpool_limits
 
+    # No list holds the calls, so what a batch shares is freed with its last one.
+    calls = (call for batch in batches for call in batch.calls())
     with threadpool_limits(1):
-        return call()
+        return concurrently(lambda call: call(), calls, threads)
