@@ -26,6 +26,8 @@ class Network:
     # Whether the loaded network has `check()`, which returns None or how it missed a published value.
     has_known_answer: bool = False
     bfloat16_on_gpu: bool = False
+    # What it adds, on a CPU at 480×640, to the 3 GB that cover an actor with all the smaller networks.
+    extra_gigabytes: int = 0
     # Whether it may be downloaded although the user named a weights folder.
     optional_in_folder: bool = False
 
@@ -73,6 +75,7 @@ WAN_VAE = Network(
     origin=Hub("Wan-AI/Wan2.1-T2V-1.3B-Diffusers", "0fad780a534b6463e45facd96134c9f345acfa5b", "vae"),
     pin="d6e524b3fffede1787a74e81b30976dce5400c4439ba64222168e607ed19e793",
     bfloat16_on_gpu=True,
+    extra_gigabytes=8,
 )
 
 WM4VLA_NETWORKS = (ALEXNET, I3D, INCEPTION, WAN_VAE)

@@ -94,7 +94,7 @@ class Driver:
         job = plan.job
         hardware = self._session.hardware(job.setup.device)
         cpu_pool, model_pool = pools(
-            job.options, hardware, job.setup.device if job.setup.weights else None, len(absent)
+            job.options, hardware, job.setup if job.setup.weights else None, len(absent)
         )
         units: list[Unit] = plan.units(absent, self._failures, (model_pool or cpu_pool).size)
         if not units:

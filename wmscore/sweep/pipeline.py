@@ -63,7 +63,7 @@ def score_units(
     """Writes the units' records to the store. Returns the tasks that failed, by id."""
     metrics = frozenset(name for unit in units for task in unit.tasks for name in task.keys)
     modelled = frozenset(name for name in metrics if setup.networks_of(name))
-    cpu_pool, model_pool = pools(job.options, hardware, setup.device if modelled else None, len(units))
+    cpu_pool, model_pool = pools(job.options, hardware, setup if modelled else None, len(units))
     beside_driver = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     ledger: Any = ray.remote(Ledger).options(num_cpus=0, scheduling_strategy=beside_driver).remote()
 

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from wmscore.scorers.setup import Setup
 from wmscore.sweep.options import SweepOptions
 
 _CLUSTER_CEILING = 8
 _CPU_ACTORS_PER_GPU = 8
-_ACTOR_BYTES = 3 << 30
+_ACTOR_GIGABYTES = 3
 # Reservations are only bookkeeping. This one lets an actor share a core with a busier one.
 _TOKEN_CPU = {"num_cpus": 0.01}
 
@@ -33,14 +34,17 @@ class Pool:
 
 
 def pools(
-    options: SweepOptions, hardware: Hardware, device: str | None, units: int
+    options: SweepOptions, hardware: Hardware, setup: Setup | None, units: int
 ) -> tuple[Pool, Pool | None]:
-    """The CPU pool and the model pool; `device` is None where no metric needs a network."""
+    """The CPU pool and the model pool; `setup` is None where no metric needs a network."""
+    device = setup.device if setup else None
+    on_cpu = setup.weights.values() if setup and device == "cpu" else ()
+    actor_bytes = (_ACTOR_GIGABYTES + sum(weights.network.extra_gigabytes for weights in on_cpu)) << 30
     room = hardware.gpus if device == "cuda" else hardware.cores
     if hardware.attached:
         room = max(room, _CLUSTER_CEILING)
     elif device:
-        room = max(1, min(room, hardware.memory // _ACTOR_BYTES))
+        room = max(1, min(room, hardware.memory // actor_bytes))
     workers = min(options.workers or room, units)
     whole_core = {"num_cpus": 1} if hardware.attached else _TOKEN_CPU
 
@@ -60,5 +64,5 @@ def pools(
     # On CPUs the networks cost several times the rest, so they get the cores.
     cpu_pool = Pool(cpu_actors(math.ceil(workers / 2)))
     if hardware.attached:
-        return cpu_pool, Pool(workers, 1, {"num_cpus": 0.9, "memory": _ACTOR_BYTES})
+        return cpu_pool, Pool(workers, 1, {"num_cpus": 0.9, "memory": actor_bytes})
     return cpu_pool, Pool(workers, max(1, hardware.cores // workers))
