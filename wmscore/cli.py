@@ -1,5 +1,6 @@
 """The `wmscore` command. A subcommand's module is imported only when it is used."""
 
+import io
 import pkgutil
 import signal
 import sys
@@ -59,6 +60,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exits with the command's own code, with 2 for a refusal, or with 1 for anything else."""
     # `ray job stop` sends SIGTERM, which should end the run as tidily as Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(wmscore.main(arguments, prog_name="wmscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,6 +1,9 @@
 import csv
 import io
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -43,6 +46,11 @@ def test_report_rebuilds_the_same_files_from_the_folder(tmp_path):
         path.unlink()
     assert "a is best on lpips" in wmscore("report", tmp_path).stdout
     assert len(before) == 2 and {path: path.read_bytes() for path in before} == before
+
+
+def test_the_leaderboard_prints_on_a_terminal_without_unicode(out):
+    command = [sys.executable, "-m", "wmscore", "report", out]
+    assert b" is best on " in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_a_table_has_the_best_and_its_ties_in_bold(out):
