@@ -1,0 +1,57 @@
+"""Keys are a stored format. One that changes here makes every user compute that metric again."""
+
+from pathlib import PurePosixPath
+
+import pytest
+
+from wmscore.cli import main
+from wmscore.sweep.plan import Plan
+
+# The first sample of step_1, in each folder of the archive.
+KEYS = {
+    "robots": {
+        "video": "7d60514828576e6c49dd1542bce14eb5",
+        "psnr": "ff1ecbeda42561948ee7a5c06011f527",
+        "ssim": "568748833bf87de961ae57aa9f0d4caa",
+        "lpips": "abb6b0bb746d9a8d72ef45eaa23a16fb",
+        "tlpips": "682c54a5520ddc4466e1586a7ba1ce2d",
+        "fvd": "f1b3f36e84c1d578357f1491ae66b195",
+        "fid": "9f5df4c803cf6cdbeb7ebace3915aca9",
+        "latent_l2": "46c5f0de5a6fb53a33df66a625aa1c47",
+        "drift": "11848264dbb700aaa7800a552411a216",
+        "jitter": "07e4a1141016514c50e7466ea75ca6cb",
+        "memory": "247d4787b190f606ddf667b9985b387c",
+        "quality": "f18e228a53c3303390e37719baae9a08",
+        "clip": "0b67d9b5626492af006406b40bd4ab7f",
+        "dino": "b9a2fccd18e18d9e1c5fcc6e54c2f431",
+    },
+    "options": {
+        "video": "29e1217173b367d4e64515de07eb60c4",
+        "ssim": "657f7ef57bd26ae62758d9fb6baf2d8f",
+        "fvd": "1962302cc0cfaa86d94c68faa0b0352f",
+        "drift": "958edfcbe33b48e05ebed6d2bf1405f7",
+        "jitter": "8ac079506b8f170cba7e0070809274e7",
+        "memory": "4e2aa7cd538884a77648e55fa3e0e030",
+    },
+    "probe": {
+        "control": "4223097dd50eb4662f3b60a5ae6d921a",
+        "attentive": "380092d3c20958c5f558b012f2838476",
+        "linear": "59cf8a20887098632536884f5027a0e0",
+        "knn": "dd63391cf5c1240677cd3bd5063fad10",
+        "recall": "45a7bd68ae9c747d69d8e421f08d6106",
+        "topk": "a0c8fbbbc81fc11e4c1c18863bad3af1",
+        "rollout": "bb138d3ea53802d3d059c987c30f5252",
+        "chamfer": "aa660944919a5e1a6735c7e256847c33",
+        "rank": "376242afc7a546a4077d3cf821c30d97",
+    },
+}
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_every_metrics_key(released, monkeypatch, name):
+    plans, plan = [], Plan.__init__
+    monkeypatch.setattr(Plan, "__init__", lambda self, job: plans.append(self) or plan(self, job))
+    with pytest.raises(SystemExit):
+        main(released[name])
+    keys = plans[0].tasks["step_1", min(plans[0].samples)].keys
+    assert {metric: PurePosixPath(keys[metric]).stem for metric in KEYS[name]} == KEYS[name]
