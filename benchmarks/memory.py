@@ -11,7 +11,7 @@ import cv2
 
 from benchmarks.processes import measured
 from tests.support.clips import as_flags, scenery, write_sweep
-from wmscore.inputs import storage
+from wmscore import storage
 from wmscore.inputs.encoding import h264
 
 

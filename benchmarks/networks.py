@@ -22,12 +22,12 @@ import torch.nn.functional as F
 
 from benchmarks import reference as stock
 from tests.support.clips import noisy, pair_of, scenery
+from wmscore.engine.executors.ray.process import keep_freed_memory
+from wmscore.engine.options import BATCH_SIZES
 from wmscore.networks.catalogue import WAN_VAE
 from wmscore.scorers.registry import METRICS
 from wmscore.scorers.setup import ResidentNetworks, set_up
-from wmscore.settings import MetricOptions
-from wmscore.sweep.options import BATCH_SIZES
-from wmscore.sweep.process import keep_freed_memory
+from wmscore.sweep.settings import MetricOptions
 
 # As shares of the values' size, by dtype.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-2}

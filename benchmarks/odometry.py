@@ -18,10 +18,10 @@ import av
 import cv2
 import numpy as np
 
-from wmscore.camera.command import MINWM_INTRINSICS, Intrinsics, parse_pose_string
-from wmscore.camera.drift import path_errors, rms
-from wmscore.camera.odometry import Odometry, recover, steps_between
-from wmscore.camera.pose_files import parse_pose_file
+from wmscore.rollout.command import MINWM_INTRINSICS, Intrinsics, parse_pose_string
+from wmscore.rollout.drift import path_errors, rms
+from wmscore.rollout.odometry import Odometry, recover, steps_between
+from wmscore.rollout.pose_files import parse_pose_file
 
 STEPS = {"forward": 1, "backward": -1, "every second": 2, "every third": 3}
 
@@ -102,8 +102,8 @@ def against_colmap(folder: Path) -> None:
 
 def by_length() -> None:
     from wmscore.demo.scene import Scene
-    from wmscore.metrics.decay import frame_statistics, quality_decay
-    from wmscore.metrics.flow import follow_flow, jitter
+    from wmscore.rollout.decay import frame_statistics, quality_decay
+    from wmscore.rollout.flow import follow_flow, jitter
 
     # A closed walk, so that one lap of frames serves for any length.
     lap = parse_pose_string("w*19,l*3,j*3,d*6,s*19,a*6").at_frames(224, 4)

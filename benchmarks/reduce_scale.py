@@ -19,16 +19,16 @@ from pathlib import Path
 
 import numpy as np
 
-from wmscore.results import folder
+from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.reductions import Batch, narrowed
+from wmscore.report import folder
+from wmscore.results.assemble import assemble
 from wmscore.results.evidence import Evidence, Request
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reduction
-from wmscore.results.tables import assemble
 from wmscore.schema import Declaration, Identity, Outcome, Record
 from wmscore.scorers import registry
-from wmscore.sweep.reductions import Batch, narrowed
-from wmscore.sweep.session import Session
-from wmscore.sweep.store import Store
+from wmscore.storage.store import Store
 
 DATASETS = {
     "agibot": (77, "AgiBot G1"),

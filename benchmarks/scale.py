@@ -17,9 +17,9 @@ import wmscore
 from benchmarks.processes import Measured, measured
 from tests.support import servers
 from tests.support.clips import as_flags, noisy, scenery
-from wmscore.inputs import storage
+from wmscore import storage
+from wmscore.engine.plan import MOST_CHECKPOINTS_PER_UNIT
 from wmscore.inputs.encoding import h264
-from wmscore.sweep.plan import MOST_CHECKPOINTS_PER_UNIT
 
 
 def write_clips(root: str, samples: int, checkpoints: int) -> None:

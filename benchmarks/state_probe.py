@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wmscore.inputs import storage
+from wmscore import storage
 from wmscore.inputs.sources import Source
 from wmscore.inputs.video import Clip
 from wmscore.networks import weights

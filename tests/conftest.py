@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support import servers
-from wmscore.sweep.session import LOOPBACK_ENVIRONMENT, private_ray
+from wmscore.engine.executors.ray.session import LOOPBACK_ENVIRONMENT, private_ray
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".pytest_cache" / "wmscore"

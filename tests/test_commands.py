@@ -18,10 +18,10 @@ import wmscore
 from tests.support.clips import as_flags, noisy, read, sample_id, save, scenery, write_sweep
 from tests.support.faults import run_with
 from tests.support.hub import hub, wmscore_against
+from wmscore import storage
 from wmscore.cli import main
-from wmscore.inputs import storage
 from wmscore.inputs.benchmarks import read_benchmark
-from wmscore.settings import read_settings
+from wmscore.sweep.settings import read_settings
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import yaml
 
 import wmscore
 from tests.conftest import ROOT
-from wmscore.settings import read_settings
+from wmscore.sweep.settings import read_settings
 
 CLUSTER = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import wmscore
 from tests.support.clips import read, save
+from wmscore import storage
 from wmscore.cli import main
-from wmscore.curate.driver import MANIFEST_FILE, OFFSETS_FILE
+from wmscore.curate.build import MANIFEST_FILE, OFFSETS_FILE
 from wmscore.curate.selection import Selection, shares
 from wmscore.curate.settings import CurateSettings
 from wmscore.curate.survey import Survivor, earliest_window
-from wmscore.inputs import storage
 from wmscore.inputs.encoding import h264
 from wmscore.inputs.sample import Sample
 

@@ -8,7 +8,7 @@ import pytest
 
 import wmscore
 from tests.support.clips import save
-from wmscore.results.report import write_report
+from wmscore.report.pages import write_report
 
 
 def write_inputs(root):

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 import pytest
 
 from wmscore.cli import main
-from wmscore.sweep.plan import Plan
+from wmscore.engine.plan import Plan
 
 # The first sample of step_1, in each folder of the archive.
 KEYS = {

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.clips import sample_id, write_sweep
+from wmscore import storage
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs import storage, tables
+from wmscore.inputs import rows as tables
 from wmscore.inputs.benchmarks import SPLIT_FILE, read_benchmark
 from wmscore.inputs.captions import prompt_text
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from wmscore.errors import Refused
 from wmscore.inputs.generations import Pairing, select
 from wmscore.inputs.sample import Sample
-from wmscore.inputs.storage import File
+from wmscore.storage import File
 
 
 def robot(camera="01"):

@@ -11,12 +11,10 @@ import torch
 from PIL import Image
 
 import wmscore
-from wmscore import metrics
+from wmscore import metrics, storage
 from wmscore.errors import Refused
-from wmscore.inputs import storage
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
-from wmscore.inputs.storage import File
 from wmscore.inputs.video import Clip, Frozen
 from wmscore.networks import weights as weight_files
 from wmscore.protocol import Protocol
@@ -24,6 +22,7 @@ from wmscore.results.model import where
 from wmscore.schema import Null
 from wmscore.scorers import dino, robot_state
 from wmscore.scorers.base import Pair
+from wmscore.storage import File
 
 FRAMES = 31
 

@@ -11,17 +11,16 @@ import torch
 from click.testing import CliRunner
 
 import wmscore
-from wmscore import metrics
-from wmscore.commands.probe import probe
+from wmscore import metrics, storage
+from wmscore.cli.probe import probe
 from wmscore.errors import BadInput, Refused
 from wmscore.evaluation import Episodes, GoalReaching
-from wmscore.inputs import storage
-from wmscore.inputs.storage import File
 from wmscore.probe import arrays, items, measures
-from wmscore.probe.driver import score_saved
 from wmscore.probe.layout import saved_files
 from wmscore.probe.registry import ProbeOptions
+from wmscore.probe.score import score_saved
 from wmscore.results.model import where
+from wmscore.storage import File
 
 
 def features(noise, rows=703):

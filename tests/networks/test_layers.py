@@ -3,8 +3,8 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wmscore.networks.cpu.winograd import FILTER_SIZES, Winograd
 from wmscore.networks.layers import max_pool
-from wmscore.networks.winograd import FILTER_SIZES, Winograd
 
 sides = st.integers(7, 45)
 

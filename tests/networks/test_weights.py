@@ -11,8 +11,8 @@ import torch
 
 from tests.support.hub import hub, wmscore_against
 from tests.support.servers import http_server
+from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.inputs import storage
 from wmscore.networks.catalogue import ALEXNET, I3D, INCEPTION, WAN_VAE
 from wmscore.networks.weights import MissingWeights, downloads_folder, resolve
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from wmscore.results import folder
+from wmscore.report import folder
+from wmscore.report.filmstrip import film_strip
+from wmscore.results.assemble import assemble
 from wmscore.results.evidence import Evidence
-from wmscore.results.filmstrip import film_strip
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reducer, Reduction
-from wmscore.results.tables import assemble
 from wmscore.schema import (
     BASELINES,
     FROZEN,

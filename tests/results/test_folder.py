@@ -9,8 +9,8 @@ import pytest
 
 from tests.results.sweeps import make_sweep
 from wmscore.errors import Refused
-from wmscore.results import folder
-from wmscore.results.filmstrip import film_strip
+from wmscore.report import folder
+from wmscore.report.filmstrip import film_strip
 
 
 def written(results):

@@ -8,10 +8,10 @@ from wmscore.analyze.settings import METRICS, RolloutSettings
 from wmscore.cli import main
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
-from wmscore.inputs.storage import File
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
 from wmscore.scorers.base import Pair
+from wmscore.storage import File
 
 SIZE = (192, 108)
 

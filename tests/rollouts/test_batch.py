@@ -3,9 +3,9 @@
 import pytest
 
 from tests.rollouts.support import Scored, rows_of, wmscore
+from wmscore import storage
 from wmscore.analyze.listing import find_videos, samples_of
 from wmscore.errors import Refused
-from wmscore.inputs import storage
 
 
 @pytest.fixture

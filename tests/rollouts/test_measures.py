@@ -7,12 +7,12 @@ from scipy.spatial.transform import Rotation
 
 from tests.rollouts.support import SIZE, Scored, npy, pose_file
 from tests.support.clips import read, save, scenery
-from wmscore.camera.command import MINWM_INTRINSICS, parse_pose_string, poses_from
-from wmscore.camera.drift import align_similar, path_errors
-from wmscore.camera.odometry import LOST, Odometry, recover, steps_between
 from wmscore.demo.rollouts import Shoot
-from wmscore.metrics.flow import Flow, jitter
-from wmscore.metrics.loops import revisits
+from wmscore.rollout.command import MINWM_INTRINSICS, parse_pose_string, poses_from
+from wmscore.rollout.drift import align_similar, path_errors
+from wmscore.rollout.flow import Flow, jitter
+from wmscore.rollout.odometry import LOST, Odometry, recover, steps_between
+from wmscore.rollout.revisits import revisits
 from wmscore.schema import Null
 
 FRAMES = np.arange(64)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from tests.rollouts.support import npy, npz
-from wmscore.camera.command import parse_pose_string, poses_from
-from wmscore.camera.pose_files import parse_pose_file
 from wmscore.errors import BadInput
+from wmscore.rollout.command import parse_pose_string, poses_from
+from wmscore.rollout.pose_files import parse_pose_file
 
 POSE = "w*4,l*3,i*2,a*3"
 C2W = parse_pose_string(POSE).c2w

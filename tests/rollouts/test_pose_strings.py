@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmscore.camera.command import KEYS, Intrinsics, assumed_intrinsics, parse_pose_string
 from wmscore.errors import BadInput
+from wmscore.rollout.command import KEYS, Intrinsics, assumed_intrinsics, parse_pose_string
 
 OPPOSITES = dict(map(str.split, ("w s", "d a", "u dn", "l j", "i k", "right left", "up down")))
 OPPOSITES |= {back: there for there, back in OPPOSITES.items()}

@@ -8,12 +8,12 @@ import pytest
 
 from tests.rollouts.support import Scored, npz, pose_file
 from tests.support.clips import read, save
-from wmscore.camera.drift import path_errors, rms
-from wmscore.camera.odometry import recover
-from wmscore.camera.pose_files import parse_pose_file
-from wmscore.inputs import storage
-from wmscore.metrics.decay import frame_statistics, quality_decay
+from wmscore import storage
 from wmscore.protocol import PROTOCOLS
+from wmscore.rollout.decay import frame_statistics, quality_decay
+from wmscore.rollout.drift import path_errors, rms
+from wmscore.rollout.odometry import recover
+from wmscore.rollout.pose_files import parse_pose_file
 from wmscore.schema import Null
 
 

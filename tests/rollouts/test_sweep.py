@@ -8,11 +8,11 @@ import pytest
 import wmscore
 from tests.rollouts.support import Scored, npz, pose_file
 from tests.support.clips import read, save
-from wmscore.camera.command import Intrinsics, parse_pose_string
+from wmscore import storage
 from wmscore.demo.rollouts import write_rollouts
 from wmscore.demo.scene import Scene
-from wmscore.inputs import storage
 from wmscore.protocol import Protocol
+from wmscore.rollout.command import Intrinsics, parse_pose_string
 from wmscore.schema import Null
 
 

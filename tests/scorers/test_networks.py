@@ -13,7 +13,7 @@ from wmscore.networks import i3d
 from wmscore.scorers import fid, fvd, latent_l2, lpips, psnr, ssim
 from wmscore.scorers.registry import WM4VLA
 from wmscore.scorers.setup import ResidentNetworks, set_up
-from wmscore.settings import MetricOptions
+from wmscore.sweep.settings import MetricOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wmscore.inputs import storage
+from wmscore import storage
 from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.inputs.encoding import h264
 from wmscore.inputs.sample import Sample
@@ -16,7 +16,7 @@ from wmscore.inputs.sources import source_at
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
 from wmscore.scorers.base import Pair
-from wmscore.settings import MetricOptions
+from wmscore.sweep.settings import MetricOptions
 
 
 def scenery(seed=0, length=9, size=(48, 64)):

@@ -7,15 +7,15 @@ from dataclasses import replace
 import ray
 import torch
 
+from wmscore.engine.driver import Driver
+from wmscore.engine.executors.ray.session import Session
 from wmscore.networks.i3d import I3d
 from wmscore.networks.inception import Inception
 from wmscore.networks.lpips import Lpips
 from wmscore.networks.runtime import Runtime
 from wmscore.networks.wan_vae import WanEncoder
-from wmscore.prepare import prepare
-from wmscore.settings import read_settings
-from wmscore.sweep.driver import Driver
-from wmscore.sweep.session import Session
+from wmscore.sweep.prepare import prepare
+from wmscore.sweep.settings import read_settings
 
 
 def log(weights_path, line):

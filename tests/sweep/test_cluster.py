@@ -15,7 +15,7 @@ import wmscore
 from tests.conftest import ROOT
 from tests.support.clips import as_flags, run_command, same_rows, write_sweep
 from tests.support.servers import free_port, listens, wait_until
-from wmscore.inputs import storage
+from wmscore import storage
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 

@@ -10,11 +10,11 @@ import wmscore
 from tests.support.clips import as_flags, noisy, sample_id, save, scenery, write_sweep
 from tests.support.faults import job_of, run_with
 from wmscore.cli import main
+from wmscore.engine import driver
+from wmscore.engine.executors.ray.ledger import MAX_ATTEMPTS
+from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.plan import Plan
 from wmscore.inputs.sample import files_in
-from wmscore.sweep import driver
-from wmscore.sweep.ledger import MAX_ATTEMPTS
-from wmscore.sweep.plan import Plan
-from wmscore.sweep.session import Session
 
 
 def generation(settings, step, index):

@@ -1,10 +1,10 @@
 import pytest
 
+from wmscore.engine.executors.ray.pools import Hardware, pools
+from wmscore.engine.options import SweepOptions
 from wmscore.networks.catalogue import ALEXNET, WAN_VAE
 from wmscore.networks.weights import Weights
 from wmscore.scorers.setup import Setup
-from wmscore.sweep.options import SweepOptions
-from wmscore.sweep.pools import Hardware, pools
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import pytest
 import wmscore
 from tests.support.clips import run_command, same_rows, write_sweep
 from tests.support.servers import http_server
+from wmscore import storage
 from wmscore.errors import Unavailable
-from wmscore.inputs import storage
 
 
 def proxy(answer):

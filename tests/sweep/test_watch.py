@@ -3,9 +3,9 @@ from pathlib import Path
 
 import wmscore
 from tests.support.clips import same_rows, sample_id, write_sweep
-from wmscore import watch
-from wmscore.api import sweep
-from wmscore.settings import read_settings
+from wmscore.sweep import watch
+from wmscore.sweep.api import sweep
+from wmscore.sweep.settings import read_settings
 
 
 def test_checkpoints_are_ranked_as_they_become_whole(scored, tmp_path, monkeypatch):

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from wmscore import storage
 from wmscore.analyze import folder, listing
 from wmscore.analyze.rollout import Rollout
 from wmscore.analyze.settings import BatchSettings, prepare
+from wmscore.engine.driver import Driver, check_destination
+from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.job import Job
+from wmscore.engine.plan import Plan
 from wmscore.errors import Refused, WmscoreError
-from wmscore.inputs import storage
 from wmscore.inputs.video import Generation
 from wmscore.schema import Record
 from wmscore.scorers.commanded import POSE_ERROR
-from wmscore.sweep.driver import Driver, check_destination
-from wmscore.sweep.job import Job
-from wmscore.sweep.plan import Plan
-from wmscore.sweep.session import Session
-from wmscore.sweep.store import Store
+from wmscore.storage.store import Store
 
 CHECKPOINT = "batch"
 SWEEP_FOLDER = "_sweep"

@@ -3,13 +3,13 @@
 import posixpath
 from collections.abc import Iterator
 
+from wmscore import storage
 from wmscore.analyze import folder
 from wmscore.analyze.report import number
 from wmscore.analyze.rollout import analyze
 from wmscore.analyze.settings import METRICS, RolloutSettings
 from wmscore.errors import Refused
-from wmscore.inputs import storage
-from wmscore.results.escaping import markdown
+from wmscore.report.escaping import markdown
 
 
 def _row(uri: str, settings: RolloutSettings, keep_in: str | None) -> folder.Row:

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from wmscore import storage
 from wmscore.analyze import plots
 from wmscore.analyze.report import null_reasons, report
 from wmscore.analyze.rollout import Rollout
 from wmscore.analyze.settings import METRICS
 from wmscore.errors import Refused
-from wmscore.inputs import storage
-from wmscore.inputs.tables import text_of
-from wmscore.results.escaping import to_csv
+from wmscore.inputs.rows import text_of
+from wmscore.report.escaping import to_csv
 from wmscore.schema import Null
 
 FORMAT = 1

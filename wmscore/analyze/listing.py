@@ -9,14 +9,15 @@ from fnmatch import fnmatchcase
 
 from natsort import natsorted
 
+from wmscore import storage
 from wmscore.analyze.rollout import pose_from
-from wmscore.camera.command import pose_steps
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs import storage, tables
+from wmscore.inputs import rows as tables
 from wmscore.inputs.benchmarks import read_benchmark
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import ARRAY_SUFFIXES, Source, clips_in
-from wmscore.inputs.storage import File
+from wmscore.rollout.command import pose_steps
+from wmscore.storage import File
 
 POSE_SUFFIXES = (".json", ".txt", ".npy", ".npz")
 _PROMPT_LETTERS_IN_NAMES = 100

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from wmscore.analyze.plots import PLOTS
 from wmscore.analyze.rollout import Rollout
 from wmscore.analyze.settings import METRICS
-from wmscore.results.escaping import markdown
+from wmscore.report.escaping import markdown
 from wmscore.results.words import listed
 from wmscore.schema import Null
 

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wmscore import storage
 from wmscore.analyze.settings import RolloutSettings, prepare
+from wmscore.engine.executors.ray.session import Session
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs import storage
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source, source_at
-from wmscore.inputs.storage import File
 from wmscore.inputs.video import Generation
 from wmscore.schema import Null, Record
 from wmscore.scorers.base import Pair
 from wmscore.scorers.commanded import commanded, read_command
 from wmscore.scorers.setup import ResidentNetworks
-from wmscore.sweep.session import Session
+from wmscore.storage import File
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.options import AnyCase, SweepOptions, Uri
 from wmscore.errors import BadInput, Refused, unknown
 from wmscore.inputs.sample import Sample
 from wmscore.networks.weights import MissingWeights
@@ -15,9 +17,7 @@ from wmscore.scorers import clip, drift, jitter, memory, quality, video
 from wmscore.scorers.base import Metric
 from wmscore.scorers.commanded import CameraOptions, read_command
 from wmscore.scorers.setup import Setup, set_up
-from wmscore.settings import Commas, ProtocolOptions
-from wmscore.sweep.options import AnyCase, SweepOptions, Uri
-from wmscore.sweep.session import Session
+from wmscore.sweep.settings import Commas, ProtocolOptions
 
 METRICS = {module.METRIC.name: module.METRIC for module in (drift, jitter, memory, quality, clip)}
 # Longer commands are not searched for a loop ahead of time.
@@ -53,7 +53,7 @@ class BatchSettings(RolloutSettings):
 
 
 def _may_loop(sample: Sample) -> bool:
-    from wmscore.metrics.loops import revisits
+    from wmscore.rollout.revisits import revisits
 
     with suppress(BadInput):
         if sample.pose is not None:

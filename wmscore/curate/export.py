@@ -8,13 +8,13 @@ from itertools import islice
 
 import numpy as np
 
+from wmscore import storage
 from wmscore.errors import BadInput
-from wmscore.inputs import storage
 from wmscore.inputs.encoding import h264
 from wmscore.inputs.sources import Source
-from wmscore.inputs.storage import File
 from wmscore.inputs.video import Clip
 from wmscore.protocol import Protocol
+from wmscore.storage import File
 
 _METADATA = "episode_meta.npz"
 _ALWAYS_PER_FRAME = ("ee_pose", "joint_angles", "gripper_openness")

@@ -4,8 +4,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from wmscore.engine.options import Uri
 from wmscore.scorers.base import Options
-from wmscore.sweep.options import Uri
 
 
 class CurateSettings(Options):

@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from wmscore.inputs import storage
+from wmscore import storage
 from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.inputs.encoding import h264
 

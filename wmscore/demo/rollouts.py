@@ -9,11 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from wmscore.camera.command import assumed_intrinsics, parse_pose_string, poses_from
-from wmscore.camera.odometry import chain, steps_between
+from wmscore import storage
 from wmscore.demo.scene import FRONT_WALL, Scene
-from wmscore.inputs import storage
 from wmscore.inputs.encoding import h264
+from wmscore.rollout.command import assumed_intrinsics, parse_pose_string, poses_from
+from wmscore.rollout.odometry import chain, steps_between
 
 FINAL_BLUR_PX = 3.0
 

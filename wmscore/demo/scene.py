@@ -7,7 +7,7 @@ import cv2
 import numba
 import numpy as np
 
-from wmscore.camera.command import Intrinsics
+from wmscore.rollout.command import Intrinsics
 
 _TEXELS = 512
 _TEXELS_PER_UNIT = 64.0

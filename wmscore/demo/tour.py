@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from wmscore.api import score
+from wmscore import storage
 from wmscore.demo import robots, rollouts
+from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.progress import say
 from wmscore.errors import Refused
-from wmscore.inputs import storage
 from wmscore.networks import weights as weight_files
 from wmscore.results.model import Results
 from wmscore.scorers import dino, latent_l2, lpips, registry
 from wmscore.scorers.base import Metric
-from wmscore.sweep.progress import say
-from wmscore.sweep.session import Session
-from wmscore.sweep.store import check_writable
+from wmscore.storage.store import check_writable
+from wmscore.sweep.api import score
 
 
 def _has_published_weights(metric: Metric, folder: str) -> bool:

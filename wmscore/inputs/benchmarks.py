@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal
 
+from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.inputs import storage, tables
+from wmscore.inputs import rows as tables
+from wmscore.inputs.rows import Row
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source, clips_in, source_at
-from wmscore.inputs.storage import File
-from wmscore.inputs.tables import Row
+from wmscore.storage import File
 
 SPLIT_FILE = "benchmark_eval_split_v4.json"
 

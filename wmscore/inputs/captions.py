@@ -5,7 +5,7 @@ import pickle
 from typing import Any
 
 from wmscore.errors import BadInput
-from wmscore.inputs.storage import File
+from wmscore.storage import File
 
 
 class _Inert:

@@ -13,8 +13,8 @@ from av.video.reformatter import Interpolation, VideoReformatter
 
 from wmscore.errors import BadInput
 from wmscore.inputs.sources import ARRAY_SUFFIXES, IMAGE_SUFFIXES, Source
-from wmscore.inputs.storage import File
 from wmscore.schema import NPY_HEADER_LOCK
+from wmscore.storage import File
 
 MAX_PIXELS = 4096 * 4096
 MAX_FRAMES = 100_000

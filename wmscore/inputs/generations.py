@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import ARRAY_SUFFIXES, VIDEO_SUFFIXES, Source, clips_in, preferring_videos
-from wmscore.inputs.storage import File
+from wmscore.storage import File
 
 # By checkpoint, then by sample id.
 Generations = dict[str, dict[str, Source]]

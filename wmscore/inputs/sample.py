@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from wmscore.inputs.sources import Source
-from wmscore.inputs.storage import File
 from wmscore.schema import Identity
+from wmscore.storage import File
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,8 @@ from typing import Self
 
 from natsort import natsorted
 
-from wmscore.inputs import storage
-from wmscore.inputs.storage import File
+from wmscore import storage
+from wmscore.storage import File
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"})
 ARRAY_SUFFIXES = frozenset({".npy", ".npz"})

@@ -1,12 +1,9 @@
 from .attentive import AttentiveProbe, attentive_probe
 from .chamfer import chamfer_distance
 from .control import first_success, path_length, progress, smoothness, spl
-from .decay import frame_statistics, quality_decay
-from .flow import follow_flow, jitter
 from .frechet import frechet_distance
 from .images import psnr, ssim
 from .kernel import kernel_distance
-from .loops import revisits
 from .neighbours import knn_accuracy
 from .prediction import rollout_error
 from .probes import Probe, linear_probe
@@ -23,10 +20,7 @@ __all__ = [
     "attentive_probe",
     "chamfer_distance",
     "first_success",
-    "follow_flow",
-    "frame_statistics",
     "frechet_distance",
-    "jitter",
     "kernel_distance",
     "knn_accuracy",
     "lidar",
@@ -35,11 +29,9 @@ __all__ = [
     "progress",
     "psnr",
     "pusht_coverage",
-    "quality_decay",
     "r2_score",
     "rankme",
     "recall_at_k",
-    "revisits",
     "rollout_error",
     "smoothness",
     "spl",

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wmscore.networks import onednn, winograd
+from wmscore.networks.cpu import onednn, winograd
 from wmscore.networks.runtime import Runtime
 
 Triple = tuple[int, int, int]

@@ -12,12 +12,12 @@ from typing import Any, Self
 
 from filelock import FileLock
 
+from wmscore import storage
 from wmscore.errors import Refused, Unavailable
-from wmscore.inputs import storage
-from wmscore.inputs.storage import File
-from wmscore.inputs.versions import versions
 from wmscore.networks.catalogue import Network
 from wmscore.networks.download import describe_origin, download, matches_pin
+from wmscore.storage import File
+from wmscore.storage.versions import versions
 
 
 class MissingWeights(Refused):

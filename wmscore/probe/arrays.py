@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 from safetensors import SafetensorError
 
 from wmscore.errors import BadInput, WmscoreError
-from wmscore.inputs.storage import File
 from wmscore.metrics.arguments import as_array, as_labels
+from wmscore.storage import File
 
 # Each value is an array, or a list of arrays where episodes differ in length.
 Saved = dict[str, Any]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.inputs import storage
 from wmscore.probe.items import Items
 from wmscore.probe.registry import NULL_REASONS
 from wmscore.results.evidence import Evidence, Request

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from wmscore.errors import Refused
 from wmscore.inputs.generations import Generations
 from wmscore.inputs.sources import Source
-from wmscore.inputs.storage import File
+from wmscore.storage import File
 
 SUFFIXES = (".npz", ".safetensors", ".parquet")
 ONLY_NAME = "saved"

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from wmscore.engine.options import AnyCase, SweepOptions, Uri
 from wmscore.errors import unknown
 from wmscore.probe.registry import METRICS, ProbeOptions
 from wmscore.results.options import VerdictOptions
 from wmscore.scorers.base import Options
-from wmscore.settings import Commas, Globs
-from wmscore.sweep.options import AnyCase, SweepOptions, Uri
+from wmscore.sweep.settings import Commas, Globs
 
 # The settings of a sweep that concern only videos and networks.
 UNUSED = ("weights", "device", "precision", "baselines", "cpu_workers", "batch_size")

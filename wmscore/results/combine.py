@@ -10,9 +10,9 @@ import pyarrow as pa
 from wmscore.errors import Refused
 from wmscore.results import comparisons, summary
 from wmscore.results.groups import episode_numbers
+from wmscore.results.matrix import Panel
 from wmscore.results.model import Results, where
 from wmscore.results.options import VerdictOptions
-from wmscore.results.panels import Panel
 from wmscore.results.scores import Score
 from wmscore.results.verdict import standing
 from wmscore.schema import BASELINES, Identity

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from wmscore.results.evidence import Request
-from wmscore.results.gather import Gathered
+from wmscore.results.matrix import Panel, measured, set_terms
 from wmscore.results.options import VerdictOptions
-from wmscore.results.panels import Panel, measured, set_terms
 from wmscore.results.runs import predecessors
+from wmscore.results.scoresheet import Gathered
 from wmscore.results.statistics import paired_tests
 from wmscore.schema import FROZEN, REFERENCE
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from wmscore.results.gather import Gathered
-from wmscore.results.panels import Panel
+from wmscore.results.matrix import Panel
+from wmscore.results.scoresheet import Gathered
 from wmscore.schema import REFERENCE
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from wmscore.results import statistics
-from wmscore.results.gather import Gathered
 from wmscore.results.groups import OVERALL, Group
-from wmscore.results.panels import Panel, measured, set_terms
+from wmscore.results.matrix import Panel, measured, set_terms
 from wmscore.results.scores import Score
+from wmscore.results.scoresheet import Gathered
 
 SCHEMA = pa.schema(
     {

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wmscore.results.gather import Gathered
+from wmscore.results.matrix import Panel
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions, named_scores
-from wmscore.results.panels import Panel
 from wmscore.results.runs import predecessors, steps
+from wmscore.results.scoresheet import Gathered
 from wmscore.results.statistics import means
 from wmscore.results.words import counted, listed, number_format
 from wmscore.schema import BASELINES, FROZEN

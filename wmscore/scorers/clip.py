@@ -44,7 +44,7 @@ def _prompt(pair: Pair) -> str | Null:
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.metrics.decay import line_through
+    from wmscore.rollout.decay import line_through
 
     prompt = _prompt(pair)
     if isinstance(prompt, Null):

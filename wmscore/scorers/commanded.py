@@ -13,8 +13,8 @@ from wmscore.schema import Null
 from wmscore.scorers.base import Options, Pair
 
 if TYPE_CHECKING:
-    from wmscore.camera.command import Command, Intrinsics
-    from wmscore.inputs.storage import File
+    from wmscore.rollout.command import Command, Intrinsics
+    from wmscore.storage import File
 
 # The name of the note by which a record says that its poses could not be used.
 POSE_ERROR = "pose_error"
@@ -36,7 +36,7 @@ class CameraOptions(PoseOptions):
     @field_validator("intrinsics", mode="before")
     @classmethod
     def _four_fractions(cls, value: object) -> str | None:
-        from wmscore.camera.command import Intrinsics
+        from wmscore.rollout.command import Intrinsics
 
         return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
 
@@ -51,8 +51,8 @@ class Commanded:
 
 
 def read_command(pose: str | File, size: tuple[int, int] | None = None) -> Command:
-    from wmscore.camera.command import parse_pose_string
-    from wmscore.camera.pose_files import parse_pose_file
+    from wmscore.rollout.command import parse_pose_string
+    from wmscore.rollout.pose_files import parse_pose_file
 
     if isinstance(pose, str):
         return parse_pose_string(pose)
@@ -70,7 +70,7 @@ def commanded(pair: Pair) -> Commanded | Null | None:
 
 def camera_of(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
     """The intrinsics, and a note where they had to be assumed."""
-    from wmscore.camera.command import Intrinsics, assumed_intrinsics
+    from wmscore.rollout.command import Intrinsics, assumed_intrinsics
 
     if pair.sample.intrinsics:
         return Intrinsics(*pair.sample.intrinsics), {}

@@ -9,7 +9,7 @@ from wmscore.schema import Column, Null
 from wmscore.scorers.base import Pair
 
 if TYPE_CHECKING:
-    from wmscore.metrics.flow import Flow
+    from wmscore.rollout.flow import Flow
 
 column = partial(Column, uses_reference=False)
 
@@ -28,6 +28,6 @@ def too_short(pair: Pair, columns: tuple[Column, ...], n_frames: int) -> dict[st
 
 
 def flow_of(pair: Pair) -> Flow:
-    from wmscore.metrics.flow import follow_flow
+    from wmscore.rollout.flow import follow_flow
 
     return pair.once("flow", lambda: follow_flow(pair.generation.frames()))

@@ -12,7 +12,7 @@ from wmscore.scorers.commanded import POSE_ERROR, CameraOptions, camera_of, comm
 from wmscore.scorers.diagnostic import column, or_null
 
 if TYPE_CHECKING:
-    from wmscore.camera.drift import PathErrors
+    from wmscore.rollout.drift import PathErrors
 
 MIN_TRACKED_SHARE = 0.5
 
@@ -43,7 +43,7 @@ def _all_null(null: Null) -> dict[str, float | Null]:
 
 
 def _measured(errors: PathErrors) -> tuple[dict[str, float | Null], dict[str, np.ndarray]]:
-    from wmscore.camera.drift import rms
+    from wmscore.rollout.drift import rms
 
     scores = _all_null(Null("the command has no translation")) | {
         "rot_err_mean_deg": float(errors.rotation_deg.mean()),
@@ -69,8 +69,8 @@ def _measured(errors: PathErrors) -> tuple[dict[str, float | Null], dict[str, np
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.camera.drift import path_errors, travels
-    from wmscore.camera.odometry import LOST, recover
+    from wmscore.rollout.drift import path_errors, travels
+    from wmscore.rollout.odometry import LOST, recover
 
     command = commanded(pair) or Null("no pose was given")
     if isinstance(command, Null):

@@ -19,8 +19,8 @@ _COLUMNS = (
 
 def _shakes(pair: Pair) -> np.ndarray | Null:
     """Per frame but the first and last; NaN where the command changes suddenly."""
-    from wmscore.camera.drift import abrupt_changes
-    from wmscore.metrics.flow import flow_of_turns, shakes_px
+    from wmscore.rollout.drift import abrupt_changes
+    from wmscore.rollout.flow import flow_of_turns, shakes_px
 
     command = commanded(pair)
     if command is None:
@@ -36,7 +36,7 @@ def _shakes(pair: Pair) -> np.ndarray | Null:
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.metrics.flow import MIN_FRAMES, jitter
+    from wmscore.rollout.flow import MIN_FRAMES, jitter
 
     if nulls := too_short(pair, _COLUMNS, MIN_FRAMES):
         return Record(nulls)

@@ -32,7 +32,7 @@ class MemoryOptions(PoseOptions):
 
 
 def _revisits(pair: Pair) -> list[tuple[int, int]] | Null:
-    from wmscore.metrics.loops import revisits
+    from wmscore.rollout.revisits import revisits
 
     if pair.options.force_loop:
         return [(0, pair.generation.length - 1)]
@@ -60,7 +60,7 @@ def _distances(pair: Pair) -> dict[str, Distance | Null]:
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.metrics.loops import travelled_loops
+    from wmscore.rollout.revisits import travelled_loops
 
     def unmeasured(null: Null) -> Record:
         notes = {POSE_ERROR: null.reason} if null is pair.memo.get("commanded") else {}

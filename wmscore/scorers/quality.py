@@ -25,7 +25,7 @@ _COLUMNS = (
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.metrics.decay import (
+    from wmscore.rollout.decay import (
         LASTING_FRAMES,
         MIN_FRAMES,
         frame_statistics,

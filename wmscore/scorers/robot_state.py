@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 
 from wmscore.errors import BadInput
-from wmscore.inputs.storage import File
 from wmscore.schema import Null
+from wmscore.storage import File
 
 # Neighbouring frames are nearly alike, so they are held out in runs.
 FOLDS = 5

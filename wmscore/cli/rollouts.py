@@ -1,0 +1,95 @@
+"""`wmscore analyze` and `wmscore batch`, and the part of `wmscore compare` that takes rollouts."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+import click
+
+from wmscore import storage
+from wmscore.analyze.settings import BatchSettings, RolloutSettings
+from wmscore.cli.flags import flags_of
+from wmscore.errors import Refused
+from wmscore.inputs.sources import source_at
+from wmscore.sweep.settings import validated
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SWEEP_ONLY = ("store", "workers", "cpu_workers", "batch_size", "stall_seconds")
+_UNUSED = ("out", "baselines", "protocol")
+
+
+def rollout_flags(without: Collection[str] = ()) -> Callable[[F], F]:
+    """The flags of `analyze` but for `--output`. Those not given arrive as None."""
+    return flags_of(RolloutSettings, (*_UNUSED, *_SWEEP_ONLY, *without))
+
+
+def _output_flag(default: str) -> Callable[[F], F]:
+    return click.option(
+        "--output", "--out", "out", default=default, show_default=True, help="The folder to write to."
+    )
+
+
+@click.command()
+@click.argument("video")
+@_output_flag("reports/run")
+@click.option(
+    "--reference", help="A real video of the same camera path, whose scores are shown as the floor."
+)
+@rollout_flags()
+def analyze(video: str, reference: str | None, **flags: Any) -> None:
+    """Diagnose one rollout: camera drift, jitter, memory and quality decay.
+
+    VIDEO is a video file or a folder of frames. Writes report.md, metrics.csv, per_frame.csv and plots.
+    """
+    settings = validated(RolloutSettings, flags)
+    from wmscore.analyze import folder, report, rollout
+    from wmscore.results.words import printable
+    from wmscore.storage.store import check_writable
+
+    floor = rollout.analyze(reference, settings) if reference else None
+    found = rollout.analyze(video, settings)
+    check_writable(settings.out)
+    folder.write(settings.out, found, floor)
+    for title, sentence in report.findings(found):
+        click.echo(f"{title}: {printable(sentence)}.")
+    if assumed := found.notes.get("intrinsics"):
+        click.echo(f"Intrinsics: {assumed}.", err=True)
+    click.echo(f"Report: {settings.out}/report.md", err=True)
+
+
+@click.command()
+@click.argument("videos")
+@_output_flag("reports/batch")
+@flags_of(BatchSettings, _UNUSED)
+def batch(videos: str, **flags: Any) -> int:
+    """Diagnose many rollouts, as `analyze` does one, and add summary.csv.
+
+    VIDEOS is a folder, or a glob in quotes. A file that cannot be scored fails alone, with exit code 3.
+    """
+    settings = validated(BatchSettings, flags)
+    from wmscore.analyze.batch import batch as run_batch
+    from wmscore.results.words import printable
+
+    rows = run_batch(videos, settings)
+    failed = [row for row in rows if row["status"] != "ok"]
+    for row in failed:
+        click.echo(printable(f"{row['video']} failed: {row['reason']}"), err=True)
+    click.echo(f"{len(rows) - len(failed)} of {len(rows)} videos scored. Summary: {settings.out}/summary.csv")
+    return 3 if failed else 0
+
+
+def is_rollout(argument: str) -> bool:
+    """Whether it names a video, a folder of frames or a folder that `analyze` wrote."""
+    uri = storage.resolve(argument)
+    return not storage.find(f"{uri}/run.json") and bool(storage.find(f"{uri}/metrics.csv") or source_at(uri))
+
+
+def compare_rollouts(old: str, new: str, flags: Mapping[str, Any]) -> None:
+    """Prints two rollouts side by side. `flags` are those of `analyze`; `out` keeps the reports."""
+    from wmscore.analyze.compare import compare
+
+    for argument in (old, new):
+        if not is_rollout(argument):
+            raise Refused(f"expected two videos or `analyze` folders, and {argument} is neither")
+    settings = validated(RolloutSettings, {**flags, "out": flags.get("out") or "."})
+    click.echo(compare(old, new, settings, keep=bool(flags.get("out"))), nl=False)

@@ -1,0 +1,89 @@
+"""`wmscore weights`."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wmscore import storage
+from wmscore.errors import Refused, Unavailable, WmscoreError, unknown
+from wmscore.networks import weights as weight_files
+from wmscore.networks.catalogue import Network
+from wmscore.networks.download import describe_origin, download
+from wmscore.scorers.registry import METRICS, WM4VLA
+
+
+def _networks(context: Any, parameter: Any, names: str) -> list[Network]:
+    chosen = list(METRICS) if names == "all" else [name.strip().lower() for name in names.split(",")]
+    for name in chosen:
+        if name not in METRICS:
+            raise unknown("metric", name, METRICS)
+    return list(dict.fromkeys(n for name in chosen for n in METRICS[name].networks(METRICS[name].options())))
+
+
+def _folder(context: Any, parameter: Any, folder: str | None) -> str:
+    return storage.resolve(folder or os.environ.get("WMSCORE_WEIGHTS") or weight_files.downloads_folder())
+
+
+_folder_argument = click.argument("folder", required=False, callback=_folder)
+_metrics_option = click.option(
+    "--metrics",
+    "networks",
+    default=",".join(metric.name for metric in WM4VLA),
+    show_default=True,
+    callback=_networks,
+    help="The metrics whose weights are meant, or all.",
+)
+
+
+@click.group()
+def weights() -> None:
+    """Download and verify the networks' weights. FOLDER defaults to WMSCORE_WEIGHTS, or else the cache."""
+
+
+@weights.command()
+@_folder_argument
+@_metrics_option
+def fetch(folder: str, networks: list[Network]) -> None:
+    """Download the weights that FOLDER lacks, then verify them all. FOLDER may be on S3."""
+    for network in networks:
+        if weight_files.files_at(f"{folder}/{network.path}"):
+            continue
+        with tempfile.TemporaryDirectory() as staging:
+            local = staging if storage.is_s3(folder) else folder
+            try:
+                download(network, Path(local))
+            except Unavailable as error:
+                click.echo(
+                    f"{network.path}: cannot download from {describe_origin(network)} ({error})", err=True
+                )
+                continue
+            weight_files.locate(network, local).copied_to(f"{folder}/{network.path}")
+    _verify(folder, networks)
+
+
+@weights.command()
+@_folder_argument
+@_metrics_option
+def verify(folder: str, networks: list[Network]) -> None:
+    """Check each network in FOLDER against its pin and its known answer."""
+    _verify(folder, networks)
+
+
+def _verify(folder: str, networks: list[Network]) -> None:
+    doubtful = []
+    for network in networks:
+        try:
+            canonical, finding = weight_files.examine(
+                weight_files.locate(network, folder, may_download=False)
+            )
+            click.echo(f"{'ok' if canonical else 'not canonical'}: {network.path} {finding}")
+        except Refused as error:
+            canonical = False
+            click.echo(f"unusable: {error}")
+        if not canonical:
+            doubtful.append(network.name)
+    if doubtful:
+        raise WmscoreError(f"{folder} lacks the published weights of {', '.join(doubtful)}")

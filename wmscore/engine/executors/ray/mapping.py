@@ -1,0 +1,37 @@
+"""Independent calls through Ray Data, for work that keeps no records."""
+
+import pickle
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import ray
+import ray.data
+
+from wmscore.engine.executors.ray.ledger import MAX_ATTEMPTS
+from wmscore.engine.executors.ray.pipeline import dataset_of, stopping_in_one_line
+from wmscore.engine.executors.ray.process import limit_threads
+from wmscore.engine.progress import progress_bar
+
+T = TypeVar("T")
+
+
+def _called(row: dict[str, bytes]) -> dict[str, bytes]:
+    limit_threads(1)
+    index, call = pickle.loads(row["unit"])
+    return {"unit": pickle.dumps((index, call()))}
+
+
+def results_of(calls: Sequence[Callable[[], T]], workers: int) -> list[T]:
+    """Each call's result, in their order. A call that is lost with its node runs again."""
+    compute = ray.data.TaskPoolStrategy(size=min(workers, len(calls)))
+    # By default Ray would retry a call that crashes without end.
+    dataset = dataset_of(list(enumerate(calls)))
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        dataset = dataset.map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
+    results: dict[int, Any] = {}
+    with stopping_in_one_line(), progress_bar(len(calls)) as update:
+        for row in dataset.iter_rows():
+            results.update([pickle.loads(row["unit"])])
+            update(len(results), 0, "")
+    return [results[index] for index in range(len(calls))]
