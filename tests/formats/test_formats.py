@@ -22,7 +22,7 @@ def write_inputs(root):
     return {name: root / name for name in ("benchmark", "generations", "out")} | {"metrics": "psnr,ssim"}
 
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("v*.tar.xz")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("v?.tar.xz")), ids=lambda path: path.name)
 def stored(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path / "out", filter="data")
     return write_inputs(tmp_path)
