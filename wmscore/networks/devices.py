@@ -1,9 +1,14 @@
 """What this machine offers, found without importing torch where possible: that takes seconds."""
 
+import os
+import re
 import shutil
 from pathlib import Path
 
 from wmscore.networks.catalogue import Network
+
+# Limits that keep oneDNN from a processor's bfloat16 instructions.
+_ISAS_BEFORE_BFLOAT16 = re.compile("SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", re.IGNORECASE)
 
 
 def count_gpus() -> int:
@@ -15,6 +20,9 @@ def count_gpus() -> int:
 
 
 def cpu_has_bfloat16() -> bool:
+    limit = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
+    if _ISAS_BEFORE_BFLOAT16.fullmatch(limit):
+        return False
     flags = Path("/proc/cpuinfo")
     return flags.exists() and bool({"avx512_bf16", "amx_bf16"} & set(flags.read_text().split()))
 
