@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from wmscore.networks.layers import Conv, Layer, Parameters, Triple, branches, chain, max_pool_same, pad_same
+from wmscore.networks.layers import Branches, Conv, MaxPool, Parameters, Sizes, pad_same
 from wmscore.networks.runtime import Runtime
 
 _SIDE = 224
@@ -21,53 +21,59 @@ _OVERLAP = 7 * _STEP
 _PIECE = 4
 
 
-def _in_pieces(layer: Layer, taps: int = 1, stride: int = 1) -> Layer:
-    """A few output frames at a time, for a layer without padding in time whose activations are large."""
-    span = (_PIECE - 1) * stride + taps
-    return lambda x: torch.cat([layer(x[t : t + span]) for t in range(0, len(x) - taps + 1, _PIECE * stride)])
+class _InPieces(nn.Sequential):
+    """A few output frames at a time, for layers without padding in time whose activations are large."""
+
+    def __init__(self, *layers: nn.Module, taps: int = 1, stride: int = 1) -> None:
+        super().__init__(*layers)
+        self.taps, self.stride = taps, stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        span, layers = (_PIECE - 1) * self.stride + self.taps, super().forward
+        starts = range(0, x.shape[2] - self.taps + 1, _PIECE * self.stride)
+        return torch.cat([layers(x[:, :, start : start + span]) for start in starts], dim=2)
 
 
-class I3d:
+class I3d(nn.Module):
+    """Clips (N, 3, T, 224, 224) in [−1, 1] to features (N, ⌈T / 8⌉, 1024), averaged over space."""
+
     MIN_FRAMES = 9
 
+    @Runtime.inference()
     def __init__(self, path: Path, runtime: Runtime) -> None:
+        super().__init__()
         self._runtime = runtime
         parameters = Parameters.read(path)
 
-        def folded(name: str) -> tuple[Tensor, Tensor]:
-            # TensorFlow's epsilon. With PyTorch's 1e-5, FVD reads 0.24% high.
-            return parameters.folded(f"{name}.conv3d", f"{name}.bn", 1e-3)
+        def conv(name: str, stride: Sizes = (), padding: Sizes = ()) -> Conv:
+            return Conv(*parameters.folded(f"{name}.conv3d", f"{name}.bn"), stride, padding)
 
-        def conv(name: str) -> Conv:
-            return Conv(*folded(name), runtime)
+        def mixed(name: str) -> Branches:
+            towers = (nn.Sequential(conv(f"{name}.{b}a"), conv(f"{name}.{b}b")) for b in ("b1", "b2"))
+            pooled = nn.Sequential(MaxPool((3, 3, 3), (1, 1, 1), same=True), conv(f"{name}.b3b"))
+            return Branches(conv(f"{name}.b0"), *towers, pooled)
 
-        def pool(kernel: Triple, stride: Triple = (1, 1, 1)) -> Layer:
-            return lambda x: max_pool_same(x, kernel, stride)
-
-        def mixed(name: str) -> Layer:
-            towers = (chain(conv(f"Mixed_{name}.{b}a"), conv(f"Mixed_{name}.{b}b")) for b in ("b1", "b2"))
-            return branches(
-                conv(f"Mixed_{name}.b0"), *towers, chain(pool((3, 3, 3)), conv(f"Mixed_{name}.b3b"))
-            )
-
-        halve = pool((1, 3, 3), (1, 2, 2))
-        first = Conv(*folded("Conv3d_1a_7x7"), runtime, stride=(2, 2, 2), padding=(0, 0, 0))
-        self._layers = chain(
-            lambda x: pad_same(x, (7, 7, 7), (2, 2, 2)),
-            _in_pieces(chain(first, halve, conv("Conv3d_2b_1x1")), taps=7, stride=2),
+        halve = MaxPool((1, 3, 3), (1, 2, 2), same=True)
+        first = conv("Conv3d_1a_7x7", stride=(2, 2, 2), padding=(0, 0, 0))
+        self.layers = nn.Sequential(
+            _InPieces(first, halve, conv("Conv3d_2b_1x1"), taps=7, stride=2),
             conv("Conv3d_2c_3x3"),
-            _in_pieces(halve),
-            *map(mixed, ("3b", "3c")),
-            pool((3, 3, 3), (2, 2, 2)),
-            *map(mixed, ("4b", "4c", "4d", "4e", "4f")),
-            pool((2, 2, 2), (2, 2, 2)),
-            *map(mixed, ("5b", "5c")),
+            _InPieces(halve),
+            *(mixed(f"Mixed_3{letter}") for letter in "bc"),
+            MaxPool((3, 3, 3), (2, 2, 2), same=True),
+            *(mixed(f"Mixed_4{letter}") for letter in "bcdef"),
+            MaxPool((2, 2, 2), (2, 2, 2), same=True),
+            *(mixed(f"Mixed_5{letter}") for letter in "bc"),
         )
-        weight, bias = parameters.affine("logits.conv3d")
-        self._classes = weight.flatten(1).to(runtime.device), bias.to(runtime.device)
+        self.class_weight, self.class_bias = map(nn.Buffer, parameters.affine("logits.conv3d"))
         parameters.finish()
+        runtime.prepare(self)
 
-    @torch.inference_mode()
+    def forward(self, clips: Tensor) -> Tensor:
+        x = self.layers(pad_same(self._runtime.place(clips), (7, 7, 7), (2, 2, 2)))
+        return x.movedim(1, -1).mean((2, 3), dtype=torch.float32)
+
+    @Runtime.inference()
     def features(
         self, chunks: Iterable[np.ndarray], length: int, crop: bool = False
     ) -> tuple[Tensor, Tensor]:
@@ -75,17 +81,15 @@ class I3d:
         frames = (frame for chunk in chunks for frame in self._prepared(chunk, crop))
         steps = torch.cat(list(self._steps(frames, length)))
         pooled = ((steps[1:] + steps[:-1]) / 2).mean(0)
-        weight, bias = self._classes
-        return weight @ pooled + bias, pooled
+        return self.class_weight.flatten(1) @ pooled + self.class_bias, pooled
 
     def _prepared(self, frames: np.ndarray, crop: bool) -> Tensor:
         _, height, width, _ = frames.shape
         short = min(height, width)
         size = (-(-height * _SIDE // short), -(-width * _SIDE // short)) if crop else (_SIDE, _SIDE)
         top, left = (size[0] - _SIDE) // 2, (size[1] - _SIDE) // 2
-        return self._runtime.activations(self._runtime.resized(frames, size))[:, top:, left:][
-            :, :_SIDE, :_SIDE
-        ]
+        square = self._runtime.resized(frames, size)[..., top : top + _SIDE, left : left + _SIDE]
+        return square.movedim(1, -1).to(self._runtime.dtype)
 
     def _steps(self, frames: Iterator[Tensor], length: int) -> Iterator[Tensor]:
         held: list[Tensor] = []
@@ -94,13 +98,12 @@ class I3d:
             # Padding depends on the length modulo 8, which every section therefore shares with the clip.
             end = min(start + _SECTION + _OVERLAP + length % _STEP, length)
             held += [next(frames) for _ in range(end - first - len(held))]
-            steps = self._layers(torch.stack(held)).mean((1, 2), dtype=torch.float32)[
-                (start - first) // _STEP :
-            ]
+            steps = self(torch.stack(held)[None].movedim(-1, 1))[0, (start - first) // _STEP :]
             yield steps if end == length else steps[: _SECTION // _STEP]
             start = length if end == length else start + _SECTION
             held, first = held[start - _OVERLAP - first :], start - _OVERLAP
 
+    @Runtime.inference()
     def check(self) -> str | None:
         # Clips that do not vary have no covariance, which leaves the squared distance of the means.
         black = np.zeros((30, 8, 8, 3), np.uint8)

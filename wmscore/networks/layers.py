@@ -1,22 +1,15 @@
-"""Inference-only layers on activations laid out as (T, H, W, C): frames of a clip, or a batch of images."""
+"""Inference-only layers, made from a file's tensors, for images (N, C, H, W) and clips (N, C, T, H, W)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
 from typing import Self
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from wmscore.networks.cpu import onednn, winograd
-from wmscore.networks.runtime import Runtime
-
-Triple = tuple[int, int, int]
-Layer = Callable[[Tensor], Tensor]
-
-# With fewer channels, moving tiles in and out costs more than Winograd's method saves.
-_WINOGRAD_MIN_CHANNELS = 24
+Sizes = tuple[int, ...]
 
 
 class Parameters:
@@ -44,10 +37,11 @@ class Parameters:
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.take(f"{name}.weight"), self.take(f"{name}.bias")
 
-    def folded(self, convolution: str, norm: str, epsilon: float) -> tuple[Tensor, Tensor]:
-        """The weight and bias that equal a convolution followed by batch normalisation."""
+    def folded(self, convolution: str, norm: str) -> tuple[Tensor, Tensor]:
+        """The weight and bias that equal a convolution followed by TensorFlow's batch normalisation."""
         weight, (gain, bias) = self.take(f"{convolution}.weight"), self.affine(norm)
-        scale = gain / (self.take(f"{norm}.running_var") + epsilon).sqrt()
+        # With PyTorch's epsilon of 1e-5, FVD reads 0.24% high.
+        scale = gain / (self.take(f"{norm}.running_var") + 1e-3).sqrt()
         shift = bias - scale * self.take(f"{norm}.running_mean")
         return weight * scale.view(-1, *[1] * (weight.ndim - 1)), shift
 
@@ -56,73 +50,48 @@ class Parameters:
             raise ValueError(f"it has tensors of another network, such as {next(iter(self._tensors))}")
 
 
-class Conv:
+class Conv(nn.Module):
     """A 2-D or 3-D convolution with its bias and ReLU. By default it pads to keep the size."""
 
     def __init__(
-        self,
-        weight: Tensor,
-        bias: Tensor,
-        runtime: Runtime,
-        stride: Triple = (1, 1, 1),
-        padding: tuple[int, ...] | None = None,
-        relu: bool = True,
+        self, weight: Tensor, bias: Tensor, stride: Sizes = (), padding: Sizes = (), relu: bool = True
     ) -> None:
-        weight = weight[:, :, None] if weight.ndim == 4 else weight
-        self.kernel = tuple(weight.shape[2:])
-        padding = padding or tuple(taps // 2 for taps in self.kernel)
-        fast_cpu = runtime.device.type == "cpu" and onednn.AVAILABLE
-        wide = min(weight.shape[:2]) >= _WINOGRAD_MIN_CHANNELS
-        suits = wide and stride == (1, 1, 1) and self.kernel[1:] in winograd.FILTER_SIZES
-        self._layer: Layer
-        if fast_cpu and suits and runtime.dtype == torch.float32:
-            self._layer = winograd.Winograd(weight, bias, padding, relu)
-            return
-        # Without taps over time, the frames are a batch of images.
-        flat = self.kernel[0] == 1
-        weight, bias = runtime.place(weight[:, :, 0] if flat else weight), runtime.place(bias)
-        convolve = (onednn.Convolution if fast_cpu else _stock)(
-            weight, bias, stride[flat:], padding[flat:], relu
-        )
-        self._layer = lambda x: (
-            convolve((x if flat else x[None]).movedim(-1, 1)).movedim(1, -1).flatten(0, -4)
-        )
+        super().__init__()
+        self.weight, self.bias, self.relu = nn.Parameter(weight), nn.Parameter(bias), relu
+        self.stride = stride or (1,) * (weight.ndim - 2)
+        self.padding = padding or tuple(taps // 2 for taps in weight.shape[2:])
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return self._layer(x.contiguous())
+    def forward(self, x: Tensor) -> Tensor:
+        x = (F.conv2d if x.ndim == 4 else F.conv3d)(x, self.weight, self.bias, self.stride, self.padding)
+        return x.relu_() if self.relu else x
 
 
-def _stock(
-    weight: Tensor, bias: Tensor, stride: tuple[int, ...], padding: tuple[int, ...], relu: bool
-) -> Layer:
-    convolve = F.conv2d if weight.ndim == 4 else F.conv3d
-    return chain(lambda x: convolve(x, weight, bias, stride, padding), *[torch.relu_] * relu)
-
-
-def pad_same(x: Tensor, kernel: tuple[int, ...], stride: Triple) -> Tensor:
+def pad_same(x: Tensor, kernel: Sizes, stride: Sizes) -> Tensor:
     """TensorFlow's SAME padding with zeros: where it is uneven, the end gets more."""
-    sides = [0, 0]
-    for size, taps, step in reversed(list(zip(x.shape, kernel, stride, strict=False))):
+    sides: list[int] = []
+    for size, taps, step in zip(x.shape[2:], kernel, stride, strict=True):
         total = max(taps - (size % step or step), 0)
-        sides += [total // 2, total - total // 2]
+        sides = [total // 2, total - total // 2, *sides]
     return F.pad(x, sides) if any(sides) else x
 
 
-def max_pool(x: Tensor, kernel: Triple, stride: Triple) -> Tensor:
-    """Without padding. One axis at a time is several times faster than torch's, which also finds indices."""
-    for axis, (taps, step) in enumerate(zip(kernel, stride, strict=True)):
-        x = reduce(torch.maximum, x.unfold(axis, taps, step).unbind(-1))
-    return x
+class MaxPool(nn.Module):
+    """`same` pads with zeros, which changes no maximum after a ReLU."""
+
+    def __init__(self, kernel: Sizes, stride: Sizes, same: bool = False) -> None:
+        super().__init__()
+        self.kernel, self.stride, self.same = kernel, stride, same
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = pad_same(x, self.kernel, self.stride) if self.same else x
+        # One axis at a time is several times faster than torch's pooling, which also finds indices.
+        for axis, (taps, step) in enumerate(zip(self.kernel, self.stride, strict=True), start=2):
+            x = reduce(torch.maximum, x.unfold(axis, taps, step).unbind(-1))
+        return x
 
 
-def max_pool_same(x: Tensor, kernel: Triple, stride: Triple = (1, 1, 1)) -> Tensor:
-    """For activations after a ReLU, where padding with zeros changes no maximum."""
-    return max_pool(pad_same(x, kernel, stride), kernel, stride)
+class Branches(nn.Sequential):
+    """Gives each layer the same input, and joins their channels."""
 
-
-def chain(*layers: Layer) -> Layer:
-    return lambda x: reduce(lambda value, layer: layer(value), layers, x)
-
-
-def branches(*layers: Layer) -> Layer:
-    return lambda x: torch.cat([layer(x) for layer in layers], dim=-1)
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.cat([layer(x) for layer in self], dim=1)

@@ -1,63 +1,69 @@
 """LPIPS v0.1 on AlexNet (Zhang et al., 2018)."""
 
-from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from wmscore.networks.layers import Conv, Layer, Parameters, chain, max_pool
+from wmscore.networks.layers import Conv, MaxPool, Parameters
 from wmscore.networks.runtime import Runtime
 
 # One (N, h, w, C) float32 tensor per layer.
 Features = list[Tensor]
 
+LINEAR_WEIGHTS = Path(__file__).parent / "data" / "lpips_alex.pth"
 _BLACK_AGAINST_WHITE = 0.81395
 
 
-class Lpips:
-    """Features are scaled so that LPIPS is a plain squared distance, and one pass serves every comparison."""
+class Lpips(nn.Module):
+    """Images (N, 3, H, W) in [−1, 1], less `shift` and over `scale`, to the features of five layers.
+
+    They are scaled so that LPIPS is a plain squared distance, and one pass serves every comparison.
+    """
 
     MIN_SIDE = 31
 
+    @Runtime.inference()
     def __init__(self, path: Path, runtime: Runtime) -> None:
+        super().__init__()
         self._runtime = runtime
-        alexnet = Parameters.read(path, unused=("classifier.",))
-
-        def conv(index: int) -> Conv:
-            return Conv(*alexnet.affine(f"features.{index}"), runtime)
-
-        def pool(x: Tensor) -> Tensor:
-            return max_pool(x, (1, 3, 3), (1, 2, 2))
-
-        first = Conv(*alexnet.affine("features.0"), runtime, stride=(1, 4, 4), padding=(0, 2, 2))
-        self._stages: list[Layer] = [first, chain(pool, conv(3)), chain(pool, conv(6)), conv(8), conv(10)]
+        alexnet, linear = Parameters.read(path, unused=("classifier.",)), Parameters.read(LINEAR_WEIGHTS)
+        self.stages = nn.Sequential(
+            Conv(*alexnet.affine("features.0"), stride=(4, 4), padding=(2, 2)),
+            nn.Sequential(MaxPool((3, 3), (2, 2)), Conv(*alexnet.affine("features.3"))),
+            nn.Sequential(MaxPool((3, 3), (2, 2)), Conv(*alexnet.affine("features.6"))),
+            Conv(*alexnet.affine("features.8")),
+            Conv(*alexnet.affine("features.10")),
+        )
         alexnet.finish()
-        # Read from the package's files, since importing it would load torchvision and more.
-        linear = Parameters.read(Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth"))))
         self._gains = [
             linear.take(f"lin{i}.model.1.weight").flatten().sqrt().to(runtime.device) for i in range(5)
         ]
-        self._shift = torch.tensor([-0.030, -0.088, -0.188], device=runtime.device)
-        self._scale = torch.tensor([0.458, 0.448, 0.450], device=runtime.device)
+        self.shift = nn.Buffer(torch.tensor([-0.030, -0.088, -0.188]))
+        self.scale = nn.Buffer(torch.tensor([0.458, 0.448, 0.450]))
+        runtime.prepare(self)
 
-    @torch.inference_mode()
-    def features(self, frames: np.ndarray) -> Features:
-        shift, scale = (constants.repeat(frames.shape[2]) for constants in (self._shift, self._scale))
-        # Along whole rows, since three channels are too few for vector instructions.
-        rows = self._runtime.upload(frames).movedim(1, -1).flatten(2).sub_(shift).div_(scale)
-        x = rows.view(frames.shape).to(self._runtime.dtype)
+    def forward(self, images: Tensor) -> Features:
+        x = self._runtime.place(images)
         features = []
-        for stage, gain in zip(self._stages, self._gains, strict=True):
+        for stage, gain in zip(self.stages, self._gains, strict=True):
             x = stage(x)
-            wide = x.float()
+            wide = x.movedim(1, -1).float()
             length = torch.linalg.vector_norm(wide, dim=-1, keepdim=True)
             features.append((wide * length.add_(1e-10).reciprocal_()).mul_(gain))
         return features
 
-    @torch.inference_mode()
+    @Runtime.inference()
+    def features(self, frames: np.ndarray) -> Features:
+        """Of (N, H, W, 3) uint8, on the device."""
+        shift, scale = (constants.repeat(frames.shape[2]) for constants in (self.shift, self.scale))
+        # Along whole rows, since three channels are too few for vector instructions.
+        rows = self._runtime.upload(frames).movedim(1, -1).flatten(2).sub_(shift).div_(scale)
+        return self(rows.view(frames.shape).movedim(-1, 1))
+
+    @Runtime.inference()
     def distances(self, a: Features, b: Features, regions: np.ndarray | None = None) -> Tensor:
         """(N, 2) on the device: LPIPS of each frame, whole and within `regions` (N, H, W) or else NaN."""
         region = None if regions is None else self._runtime.to_device(regions)[:, None].float()
@@ -72,6 +78,7 @@ class Lpips:
                 totals[:, 1] += (errors * cover).sum((1, 2)) / cover.sum((1, 2), dtype=torch.float64)
         return totals
 
+    @Runtime.inference()
     def between(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """LPIPS of each pair of frames, (N, H, W, 3) uint8."""
         return self.distances(self.features(a), self.features(b))[:, 0].cpu().numpy()

@@ -6,32 +6,41 @@ Left to itself, torch gives a single thread's 1×1 convolutions to MKL, at half 
 import platform
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-AVAILABLE = torch.backends.mkldnn.is_available() and platform.machine() == "x86_64"
+from wmscore.networks.layers import Sizes
 
+_OPERATORS = (
+    "_convolution_pointwise",
+    "_reorder_convolution_weight",
+    "_get_mkldnn_serialized_md",
+    "_is_mkldnn_bf16_supported",
+)
 # For fewer channels, the layout that torch prepares is not the one that oneDNN then runs on.
 _PACKED_MIN_CHANNELS = 8
 
 
-class Convolution:
-    """Of (N, C, H, W) or (N, C, T, H, W), channels last."""
+def supports(dtype: torch.dtype) -> bool:
+    if platform.machine() != "x86_64" or not all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
+        return False
+    return dtype == torch.float32 or (
+        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+class Convolution(nn.Module):
+    """As `layers.Conv`, and fastest with channels last."""
 
     def __init__(
-        self,
-        weight: Tensor,
-        bias: Tensor | None,
-        stride: tuple[int, ...],
-        padding: tuple[int, ...],
-        relu: bool = False,
-        groups: int = 1,
+        self, weight: Tensor, bias: Tensor | None, stride: Sizes, padding: Sizes, relu: bool, groups: int = 1
     ) -> None:
+        super().__init__()
         self._weight, self._bias, self._activation = weight, bias, "relu" if relu else "none"
         self._geometry = padding, stride, [1] * len(stride), groups
         self._by_shape: dict[torch.Size, Tensor] = {}
         self._by_layout: dict[bytes, Tensor] = {}
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         weight = self._packed(x.shape) if x.shape[1] >= _PACKED_MIN_CHANNELS else self._weight
         return torch.ops.mkldnn._convolution_pointwise(
             x, weight, self._bias, *self._geometry, self._activation, [], ""

@@ -10,14 +10,17 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from wmscore.networks.cpu.onednn import Convolution
+from wmscore.networks.layers import Sizes
 
 # Outputs per tile for each filter length. Longer tiles would save more, and lose too many digits.
 _OUTPUTS_PER_TILE = {1: 1, 3: 4, 5: 4, 7: 3}
 # Heights and widths of the filters for which it is both faster and accurate.
 FILTER_SIZES = ((3, 3), (5, 5), (1, 3), (3, 1), (1, 7), (7, 1))
+# With fewer channels, moving tiles in and out costs more than the method saves.
+_MIN_CHANNELS = 24
 
 _POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5, -0.25)
 # Enough rows for an efficient matrix product, and few enough to stay in the cache.
@@ -48,34 +51,42 @@ def _transforms(taps: int) -> _Transforms:
     )
 
 
-class Winograd:
-    """Convolves (T, H, W, C) with filters (K, C, t, h, w); directly over time, by tiles over space."""
+def suits(weight: Tensor, stride: Sizes) -> bool:
+    wide = min(weight.shape[:2]) >= _MIN_CHANNELS
+    return wide and weight.shape[-2:] in FILTER_SIZES and max(stride) == 1 and weight.dtype == torch.float32
 
-    def __init__(self, weight: Tensor, bias: Tensor, padding: tuple[int, ...], relu: bool) -> None:
-        self._kernel, self._padding = tuple(weight.shape[2:]), padding
+
+class Winograd(nn.Module):
+    """Convolves by tiles over space, and directly over time. Images go through as the frames of one clip."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, padding: Sizes, relu: bool) -> None:
+        super().__init__()
+        weight = (weight if weight.ndim == 5 else weight[:, :, None]).contiguous()
+        self._kernel, self._padding = weight.shape[2:], (0, *padding)[-3:]
         self._down, self._across = (_transforms(taps) for taps in self._kernel[1:])
         down, across = (torch.from_numpy(t.filters) for t in (self._down, self._across))
-        filters = torch.einsum("ih,jw,kcthw->ijkct", down, across, weight.double()).float()
+        filters = torch.einsum("ih,jw,kcthw->ijkct", down, across, weight.double()).float().flatten(0, 2)
         self._span = len(down) * len(across)
         # Each place in a tile is a group of channels. Frames run down this convolution, and tiles across.
-        self._multiply = Convolution(
-            filters.flatten(0, 2)[..., None], None, (1, 1), (0, 0), groups=self._span
-        )
+        self._multiply = Convolution(filters[..., None], None, (1, 1), (0, 0), False, groups=self._span)
         self._bias = bias.numpy()
         self._floor = np.float32(0 if relu else np.finfo(np.float32).min)
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         padding, down, across = self._padding, self._down, self._across
-        size = [n + 2 * pad - taps + 1 for n, pad, taps in zip(x.shape, padding, self._kernel, strict=False)]
-        out = torch.empty(*size, len(self._bias))
+        clips = x.movedim(1, -1).contiguous()
+        clips = clips if x.ndim == 5 else clips[None]
+        size = (np.array(clips.shape[1:4]) + 2 * np.array(padding) - self._kernel + 1).tolist()
+        out = torch.empty(len(clips), *size, len(self._bias))
         corners = np.mgrid[: size[1] : len(down.outputs), : size[2] : len(across.outputs)].reshape(2, -1).T
-        blocks = min(len(corners), -(-len(corners) * len(out) // _TILES_PER_PRODUCT))
-        for block in np.array_split(np.ascontiguousarray(corners), blocks):
-            tiles = torch.empty(1, len(x) + 2 * padding[0], len(block), self._span * x.shape[3])
-            _gather(x.numpy(), block, padding, down.inputs, across.inputs, tiles.numpy())
-            products = self._multiply(tiles.movedim(-1, 1)).movedim(1, -1).contiguous().numpy()
-            _scatter(products, block, down.outputs, across.outputs, self._bias, self._floor, out.numpy())
-        return out
+        blocks = min(len(corners), -(-len(corners) * size[0] // _TILES_PER_PRODUCT))
+        for clip, target in zip(clips.numpy(), out.numpy(), strict=True):
+            for block in np.array_split(np.ascontiguousarray(corners), blocks):
+                tiles = torch.empty(1, len(clip) + 2 * padding[0], len(block), self._span * x.shape[1])
+                _gather(clip, block, padding, down.inputs, across.inputs, tiles.numpy())
+                products = self._multiply(tiles.movedim(-1, 1)).movedim(1, -1).contiguous().numpy()
+                _scatter(products, block, down.outputs, across.outputs, self._bias, self._floor, target)
+        return (out if x.ndim == 5 else out[0]).movedim(-1, 1)
 
 
 _kernel = numba.njit(cache=True, nogil=True, fastmath={"contract", "nnan", "nsz"}, error_model="numpy")
@@ -94,7 +105,7 @@ def _add(target: np.ndarray, to: int, weight: float, source: np.ndarray, start: 
 def _gather(
     x: np.ndarray,
     corners: np.ndarray,
-    padding: tuple[int, ...],
+    padding: Sizes,
     down: np.ndarray,
     across: np.ndarray,
     tiles: np.ndarray,
@@ -106,19 +117,13 @@ def _gather(
         frame, tile = row // len(corners) - padding[0], row % len(corners)
         top, left = corners[tile, 0] - padding[1], corners[tile, 1] - padding[2]
         first, last = max(left, 0), min(left + len(across), width)
+        margin, inside = (first - left) * channels, (last - first) * channels
         for i in range(len(down)):
             line[:] = 0
             if 0 <= frame < frames:
                 for y in range(max(top, 0), min(top + len(down), height)):
                     start = ((frame * height + y) * width + first) * channels
-                    _add(
-                        line,
-                        (first - left) * channels,
-                        down[i, y - top],
-                        pixels,
-                        start,
-                        (last - first) * channels,
-                    )
+                    _add(line, margin, down[i, y - top], pixels, start, inside)
             for j in range(len(across)):
                 to = ((row * len(down) + i) * len(across) + j) * channels
                 for channel in range(_index(channels)):
