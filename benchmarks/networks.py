@@ -22,12 +22,12 @@ import torch.nn.functional as F
 
 from benchmarks import reference as stock
 from tests.support.clips import noisy, pair_of, scenery
-from wmscore.engine.executors.ray.process import keep_freed_memory
 from wmscore.engine.options import BATCH_SIZES
+from wmscore.engine.process import keep_freed_memory
 from wmscore.networks.catalogue import WAN_VAE
-from wmscore.scorers.registry import METRICS
-from wmscore.scorers.setup import ResidentNetworks, set_up
-from wmscore.sweep.settings import MetricOptions
+from wmscore.networks.runtime import Runtime
+from wmscore.scorers.registry import VIDEO_METRICS
+from wmscore.scorers.setup import set_up
 
 # As shares of the values' size, by dtype.
 TOLERANCES = {"float32": 1e-3, "bfloat16": 1e-2}
@@ -58,7 +58,7 @@ def stock_values(metric: str, network: Any, clips: list[np.ndarray], device: str
 
 
 def own_values(metric: str, make_pair: Callable[[], Any]) -> np.ndarray:
-    record = METRICS[metric].score(make_pair())
+    record = VIDEO_METRICS.built_in[metric].score(make_pair())
     if metric in ("fid", "fvd"):
         return next(iter(record.arrays.values())).ravel()
     return record.frames[metric][1:] if metric == "lpips" else np.array([record.scores[metric]])
@@ -78,10 +78,13 @@ def main() -> None:
     real = scenery(length=args.frames, size=args.size)
     clips, failed = [real, noisy(real, 30)], False
     for metric in args.metrics:
-        setup = set_up([METRICS[metric]], MetricOptions(), str(args.weights), args.device, args.precision)
+        setup = set_up(VIDEO_METRICS.built_in[metric], str(args.weights), args.device, args.precision)
         ((name, dtype),) = setup.dtypes.items()
         with tempfile.TemporaryDirectory() as folder:
-            fields = {"networks": ResidentNetworks(setup), "batch_size": BATCH_SIZES[args.device]}
+            fields = {
+                "networks": {name: setup.weights[name].load(args.device, dtype)},
+                "batch_size": BATCH_SIZES[args.device],
+            }
             make_pair = partial(pair_of, Path(folder), *clips, wanted=frozenset({metric}), **fields)
             found = own_values(metric, make_pair)
             if args.alone:
@@ -92,7 +95,8 @@ def main() -> None:
         if name == WAN_VAE.name:
             network = type(network).from_pretrained(args.weights / WAN_VAE.path).to(args.device)
         theirs = partial(stock_values, metric, network, clips, args.device)
-        expected = theirs()
+        with Runtime.inference():
+            expected = theirs()
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         if name == WAN_VAE.name:
             network.to(getattr(torch, dtype))

@@ -19,15 +19,14 @@ from pathlib import Path
 
 import numpy as np
 
-from wmscore.engine.executors.ray.session import Session
-from wmscore.engine.reductions import Batch, narrowed
-from wmscore.report import folder
-from wmscore.results.assemble import assemble
-from wmscore.results.evidence import Evidence, Request
+from wmscore.engine.driver import results_of
+from wmscore.engine.executors.inline import Executor
+from wmscore.engine.reductions import Batch
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reduction
+from wmscore.results.scoresheet import Request, Scoresheet
 from wmscore.schema import Declaration, Identity, Outcome, Record
-from wmscore.scorers import registry
+from wmscore.scorers.registry import VIDEO_METRICS
 from wmscore.storage.store import Store
 
 DATASETS = {
@@ -44,7 +43,7 @@ SAMPLES = [
     for i in range(count)
 ]
 NAMES = ("psnr", "ssim", "lpips", "tlpips", "fvd", "fid", "latent_l2", "drift", "jitter", "quality")
-METRICS = [narrowed(registry.METRICS[name], Declaration) for name in NAMES]
+METRICS = [VIDEO_METRICS.built_in[name] for name in NAMES]
 SHAPES = {"inception": (49, 2048), "i3d": (1, 400), "i3d_pooled": (1, 1024)}
 RECORD_SETS = 3
 
@@ -80,29 +79,27 @@ def reduce(store: Store, checkpoints: range) -> None:
         )
         for metric in METRICS
     ]
-    Session().spread(batches)
+    Executor().reduce(batches)
 
 
 def tabulate(store: Store, checkpoints: int, reduced: int) -> None:
     names, ids = [f"step_{i}" for i in range(checkpoints)], tuple(sample.id for sample in SAMPLES)
 
-    def stored(requests: Sequence[Request]) -> list[Reduction]:
-        keys = (f"{r.metric}/step_{names.index(r.checkpoint) % reduced}" for r in requests)
-        return [store.get(key, Reduction.from_bytes) for key in keys]
+    def stored(requests: Sequence[Request]) -> dict[Request, Reduction]:
+        keys = {r: f"{r.metric}/step_{names.index(r.checkpoint) % reduced}" for r in requests}
+        return {request: store.get(key, Reduction.from_bytes) for request, key in keys.items()}
 
     described = dict.fromkeys(("variant", "version", "options", "dtype", "weights"), "") | {"canonical": True}
     run = {key: {} for key in ("settings", "versions", "seconds", "counts", "warnings")}
-    evidence = Evidence(
-        SAMPLES,
-        names,
-        METRICS,
+    sheet = Scoresheet(
+        all_samples=SAMPLES,
+        rows=names,
+        metrics=METRICS,
         outcomes={(name, id): Outcome("ok") for name in names for id in ids},
         scored={(name, metric): ids for name in names for metric in NAMES},
-        reduce=stored,
-        film_strips=lambda pairs: [None] * len(pairs),
         run=run | {"protocol": {"name": "wm4vla"}, "metrics": dict.fromkeys(NAMES, described)},
     )
-    folder.write(assemble(evidence, VerdictOptions()), store.put)
+    results_of(sheet, VerdictOptions(), stored).save(store.uri_of("out"))
 
 
 def _timed(work: Callable[[], None]) -> tuple[float, float]:
@@ -132,7 +129,7 @@ def main() -> None:
         measure(
             f"tables and report of {args.checkpoints}", partial(tabulate, store, args.checkpoints, reduced)
         )
-        print(f"report.html has {Path(store.uri_of('report.html')).stat().st_size / 1e6:.1f} MB")
+        print(f"report.html has {Path(store.uri_of('out/report.html')).stat().st_size / 1e6:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from typing import Any
 import wmscore
 from benchmarks.processes import measured
 from wmscore.inputs.benchmarks import SPLIT_FILE
-from wmscore.results.model import Results
 
 TOLERANCES = {
     "psnr": 1e-6,
@@ -31,7 +30,7 @@ TOLERANCES = {
 RELATIVE = ("latent_l2", "fvd", "fid")
 
 
-def misses(results: Results, stock: dict[str, Any]) -> dict[str, float]:
+def misses(results: wmscore.Results, stock: dict[str, Any]) -> dict[str, float]:
     """Each metric's largest difference from reference.py's output, over samples and overall figures."""
     found = [
         (name, row[name], value)
@@ -84,7 +83,7 @@ def write_sweep(clips: list[Path], root: Path, checkpoints: int) -> None:
     (root / "benchmark" / SPLIT_FILE).write_text(json.dumps({"samples": rows}))
 
 
-def ranking(results: Results, metric: str) -> list[str]:
+def ranking(results: wmscore.Results, metric: str) -> list[str]:
     rows = [r for r in results.summary.to_pylist() if (r["level"], r["metric"]) == ("overall", metric)]
     return [row["checkpoint"] for row in sorted(rows, key=lambda row: row["value"])]
 

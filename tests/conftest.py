@@ -1,12 +1,14 @@
 import os
 import uuid
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
 
 from tests.support import servers
-from wmscore.engine.executors.ray.session import LOOPBACK_ENVIRONMENT, private_ray
+from wmscore.engine.executors.inline import Executor
+from wmscore.engine.executors.ray.executor import LOOPBACK_ENVIRONMENT, RayExecutor, private_ray
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".pytest_cache" / "wmscore"
@@ -45,11 +47,24 @@ def weights():
     return build(KEPT / "weights", vae_width=32)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def inline():
+    """Sweeps inside the test process run in a plain loop, unless the test asks for `on_ray`."""
+    on_ray = RayExecutor.score
+    with patch.object(RayExecutor, "score", Executor.score):
+        yield on_ray
+
+
 @pytest.fixture(scope="session")
 def ray_session():
-    """One Ray for every sweep that runs inside the test process."""
+    """One Ray for all the tests of this process."""
     with private_ray():
         yield
+
+
+@pytest.fixture
+def on_ray(inline, ray_session, monkeypatch):
+    monkeypatch.setattr(RayExecutor, "score", inline)
 
 
 @pytest.fixture(scope="session")

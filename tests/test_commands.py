@@ -39,7 +39,7 @@ def exit_code(*arguments):
     ("change", "cause"),
     [
         ({"metrics": "psnr,lpip"}, "did you mean 'lpips'"),
-        ({"metric": "psnr"}, "--metrics"),
+        ({"metric": "psnr"}, "did you mean 'metrics'"),
         ({"workers": "0"}, "--workers cannot be '0'"),
         ({"size": "480"}, "HEIGHTxWIDTH"),
         ({"device": "tpu"}, "--device cannot be 'tpu'"),
@@ -113,7 +113,7 @@ def test_help_loads_nothing_heavy(arguments):
     assert not re.findall(r"\| +(torch|ray|cv2|numba|pyarrow|av)$", done.stderr, re.MULTILINE)
 
 
-def test_cpu_actors_do_without_torch(settings, ray_session):
+def test_cpu_actors_do_without_torch(settings, on_ray):
     def refuse_torch(pair):
         assert "torch" not in sys.modules
 
@@ -121,7 +121,7 @@ def test_cpu_actors_do_without_torch(settings, ray_session):
     assert results.run["counts"]["computed"] == 6
 
 
-def test_check_and_the_report_flag_likely_mistakes(settings, ray_session, capsys):
+def test_check_and_the_report_flag_likely_mistakes(settings, capsys):
     mistakes = {
         "late": lambda frames, index: np.concatenate([frames[:1], frames[:-1]]),
         "bgr": lambda frames, index: frames[..., ::-1],
@@ -175,7 +175,7 @@ except ValueError as error:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True True True\n"
 
 
-def test_the_real_wm4vla_sample_scores_with_every_default(real_data, ray_session, weights, tmp_path):
+def test_the_real_wm4vla_sample_scores_with_every_default(real_data, weights, tmp_path):
     folder = tmp_path / "benchmark/droid/episode/036"
     shutil.copytree(real_data / "wm4vla-sample", folder)
     (folder / "caption.pickle").write_bytes(pickle.dumps({"caption": "a cup"}))
@@ -205,6 +205,7 @@ def test_benchmark_fetch(tmp_path, bucket):
     assert (done.returncode, f"1 of 2 samples in {tmp_path}/local are unusable" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_the_demo_finds_its_faults_offline_and_shows_no_stand_in(weights, tmp_path):
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "WMSCORE_CACHE": str(tmp_path / "cache")}
     (tmp_path / "weights").mkdir()
@@ -214,6 +215,7 @@ def test_the_demo_finds_its_faults_offline_and_shows_no_stand_in(weights, tmp_pa
     done = subprocess.run(command, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "wmscore weights fetch --metrics fvd,fid,dino" in done.stderr
+    assert done.stderr.index("Leaving out fvd") < done.stderr.index("Robots.")
     robots, rollouts = (wmscore.load(tmp_path / name / "scores") for name in ("robots", "rollouts"))
     assert robots.run["metrics"].keys() == {"video", "psnr", "ssim", "lpips", "tlpips"}
 

@@ -17,7 +17,16 @@ class BadInput(WmscoreError, ValueError):
 
 
 class Unavailable(WmscoreError):
-    """Storage did not answer, or refused. It says nothing about the file, so it is never stored."""
+    """Storage did not answer, or a file changed under the run. That may pass, so it is never stored."""
+
+    def __init__(self, message: str, uri: str | None = None) -> None:
+        super().__init__(message)
+        self.uri = uri
+
+
+def one_line(error: BaseException, most: int = 200) -> str:
+    """The start of another library's message."""
+    return " ".join(str(error).split())[:most]
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> Refused:

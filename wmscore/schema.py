@@ -6,7 +6,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -21,6 +21,16 @@ NPY_HEADER_LOCK = threading.Lock()
 FROZEN = "(frozen)"
 REFERENCE = "(reference)"
 BASELINES = (FROZEN, REFERENCE)
+
+# The flag of a generation that is identical to its reference. Its checkpoint is not ranked.
+COPY = "copy of the reference"
+
+# The tables' columns that are not scores.
+KEY_COLUMNS = ["checkpoint", "sample", "frame", "dataset", "embodiment", "robot", "episode"]
+KEY_COLUMNS += ["status", "reason", "nulls", "notes", "faults"]
+
+# The first release stored these passing faults as nulls.
+_PASSING_FAULTS = (b" was removed during the run", b" was replaced during the run")
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,10 @@ class FeatureSet:
     kernel: str | None = None
     rank: str | None = None
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in (self.frechet, self.kernel, self.rank) if name]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Declaration:
@@ -56,6 +70,16 @@ class Declaration:
     name: str
     columns: tuple[Column, ...] = ()
     feature_sets: tuple[FeatureSet, ...] = ()
+    # Without --rank-by, it ranks ahead of the other metrics that use a reference, or of those that do not.
+    ranks_first: bool = False
+    # The notes that put a checkpoint's scores in doubt, each with its label in the leaderboard.
+    flags: Mapping[str, str] = field(default_factory=dict)
+    # The names of its arrays of the commanded and the recovered camera's positions, for the report to draw.
+    camera_paths: tuple[str, ...] = ()
+
+    @property
+    def score_names(self) -> list[str]:
+        return [column.name for column in self.columns] + [n for s in self.feature_sets for n in s.names]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +91,11 @@ class Identity:
     dataset: str | None = None
     embodiment: str | None = None
     robot: str | None = None
+
+    @property
+    def identity(self) -> "Identity":
+        """Without a subclass's files."""
+        return Identity(**{each.name: getattr(self, each.name) for each in fields(Identity)})
 
 
 @dataclass(frozen=True)
@@ -94,8 +123,10 @@ class Damaged(WmscoreError):
 def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     """A stored object: an npz file without pickles, whose checksums reveal damage."""
     text = json.dumps({"format": STORE_FORMAT, "members": list(arrays), **header}, allow_nan=False)
+    if any(np.asarray(array).dtype.hasobject for array in arrays.values()):
+        raise TypeError("a record's arrays must hold numbers or text, and not Python objects")
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)
+    np.savez(buffer, header=np.frombuffer(text.encode(), np.uint8), **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()
 
 
@@ -103,12 +134,15 @@ def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with NPY_HEADER_LOCK, np.load(io.BytesIO(content)) as archive:
             arrays = dict(archive)
-        header = json.loads(arrays.pop("header").tobytes())
+        text = arrays.pop("header").tobytes()
+        header = json.loads(text)
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:
         raise Damaged(str(error)) from error
     # A zip file's checksums do not cover its list of members.
     if header.pop("members") != list(arrays):
         raise Damaged("an array is missing")
+    if any(fault in text for fault in _PASSING_FAULTS):
+        raise Damaged("it holds a passing fault in place of a score")
     return header, arrays
 
 

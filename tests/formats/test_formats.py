@@ -36,10 +36,10 @@ EXPECTED = pytest.approx([20 * np.log10(255 / error) for error in (8, 8, 4, 4)])
 
 
 def test_the_output_folder_opens_and_gives_its_report(stored):
-    results, written = wmscore.load(stored["out"]), {}
-    write_report(results, written.__setitem__)
+    results = wmscore.load(stored["out"])
+    write_report(results, f"{stored['out']}/again")
     assert (psnr(results), results.best) == (EXPECTED, "step_2")
-    assert b"36.09" in written["report.md"]
+    assert "36.09" in (stored["out"] / "again/report.md").read_text()
 
 
 @pytest.mark.parametrize("keep_reductions", [True, False])

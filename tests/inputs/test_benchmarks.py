@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from tests.support.clips import sample_id, write_sweep
 from wmscore import storage
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs import rows as tables
+from wmscore.inputs import rows
 from wmscore.inputs.benchmarks import SPLIT_FILE, read_benchmark
 from wmscore.inputs.captions import prompt_text
 
@@ -111,7 +111,7 @@ def test_manifests_as_people_save_them(tmp_path, name, text):
         ("m.csv", "id\n/etc/up\n", "stays inside"),
         ("m.csv", "id\n", "no samples"),
         ("m.csv", 'id,prompt\na,"open\nb,c\n', "line 3"),
-        ("m.csv", "id,intrinsics\na,530 530 640 360\n", "shares of width"),
+        ("m.csv", "id,intrinsics\na,530 530 640 360\n", "fractions of the frame's width"),
         ("m.csv", "id\ncafé\n".encode("cp1252"), "UTF-8"),
         ("m.json", '[{"id": "a",}]', "not valid JSON"),
         ("m.json", '[{"id": "a", "id": "b"}]', "twice"),
@@ -126,7 +126,7 @@ def test_bad_manifests_name_their_cause(tmp_path, name, text, cause):
 
 def test_an_oversized_manifest_is_refused_unread(tmp_path):
     with (tmp_path / "m.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(rows.MAX_BYTES + 1)
     with pytest.raises(Refused, match="limit"):
         read_benchmark(str(tmp_path / "m.csv"))
 

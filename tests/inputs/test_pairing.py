@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wmscore.errors import Refused
-from wmscore.inputs.generations import Pairing, select
+from wmscore.inputs.generations import Pairing
+from wmscore.inputs.names import path_pattern, select
 from wmscore.inputs.sample import Sample
 from wmscore.storage import File
 
@@ -75,6 +76,20 @@ def test_pairing_is_by_id_whatever_is_missing(ids, random):
 
 def test_globs():
     names = ["a,b", "a", "b", "c[1]"]
-    assert select(names, ["a,b"]) == ({"a,b"}, [])
-    assert select(names, ["b, c*"]) == ({"b", "c[1]"}, [])
-    assert select(names, ["c[1]", "z*"]) == ({"c[1]"}, ["z*"])
+    assert select("--samples", names, ["a,b"]) == {"a,b"}
+    assert select("--samples", names, ["b, c*"]) == {"b", "c[1]"}
+    with pytest.raises(Refused, match=r"--samples 'z\*' matches nothing"):
+        select("--samples", names, ["c[1]", "z*"])
+
+
+@pytest.mark.parametrize(
+    ("glob", "expected"),
+    [
+        ("*.mp4", ["a1.mp4"]),
+        ("**/*.mp4", ["a1.mp4", "x/b2.mp4", "x/y/a3.mp4"]),
+        ("x/**/[!b]?.mp4", ["x/y/a3.mp4"]),
+        ("*/[a-b]2.*", ["x/b2.mp4"]),
+    ],
+)
+def test_a_star_stays_within_its_folder(glob, expected):
+    assert list(filter(path_pattern(glob).fullmatch, ["a1.mp4", "x/b2.mp4", "x/y/a3.mp4"])) == expected

@@ -21,7 +21,7 @@ from wmscore.protocol import Protocol
 from wmscore.results.model import where
 from wmscore.schema import Null
 from wmscore.scorers import dino, robot_state
-from wmscore.scorers.base import Pair
+from wmscore.scorers.pair import Pair
 from wmscore.storage import File
 
 FRAMES = 31
@@ -125,7 +125,7 @@ def write_video(path, frames):
             container.mux(stream.encode(frame))
 
 
-def test_a_sweep_has_all_columns_and_ranks_a_late_generation_last(tmp_path, tiny, ray_session):
+def test_a_sweep_has_all_columns_and_ranks_a_late_generation_last(tmp_path, tiny):
     paths = {"one": PATH, "two": PATH[::-1] / 2}
     lags = {"prompt": 0.2, "late": 1.0}
     for episode, path in paths.items():
@@ -180,6 +180,6 @@ def test_dinov2_finds_a_real_arm_and_misses_it_in_a_late_or_frozen_copy(real_dat
     reference = Clip(source_at(str(episode / "0.mp4")), Protocol(window=49))
     pair = Pair(sample=sample, generation=Frozen(reference), reference=reference, networks={"dino": encoder})
     frozen = dino.score(pair).scores
-    cells = pair.unit_memo["dino"]["cells"]
+    cells = np.concatenate([encoder.encode(frames)[1] for frames in reference.chunks(8)])
     late = robot_state.state_scores(sample.meta, cells, cells[np.maximum(np.arange(49) - 5, 0)], 1)
     assert frozen["state_r2_real"] > 0.8 > late["state_r2"] > 0 > frozen["state_r2"]

@@ -16,11 +16,12 @@ from wmscore.cli.probe import probe
 from wmscore.errors import BadInput, Refused
 from wmscore.evaluation import Episodes, GoalReaching
 from wmscore.probe import arrays, items, measures
-from wmscore.probe.layout import saved_files
-from wmscore.probe.registry import ProbeOptions
-from wmscore.probe.score import score_saved
+from wmscore.probe.metrics import PROBE_METRICS
+from wmscore.probe.score import saved_files, score_saved
 from wmscore.results.model import where
 from wmscore.storage import File
+
+OPTIONS = PROBE_METRICS.built_in["linear"].options
 
 
 def features(noise, rows=703):
@@ -101,13 +102,13 @@ def control_summary(log):
 
 @pytest.mark.parametrize("form", [by_step, by_episode, padded])
 def test_every_form_of_a_log_gives_the_librarys_table(form):
-    found = measures.control(read(form(walks(0.5))), ProbeOptions())
+    found = measures.control(read(form(walks(0.5))), OPTIONS)
     expected = control_summary(walks(0.5))
     assert {name: np.nanmean(found.values[name]) for name in expected} == pytest.approx(expected)
 
 
 def test_a_final_flag_alone_says_nothing_of_earlier_steps():
-    found = measures.control(read({"success": [1, 0], "distances": [[2, 0], [2, 1]]}), ProbeOptions())
+    found = measures.control(read({"success": [1, 0], "distances": [[2, 0], [2, 1]]}), OPTIONS)
     assert {name: values.tolist() for name, values in found.values.items()} == {
         "success": [True, False],
         "final_distance": [0, 1],
@@ -131,7 +132,7 @@ def test_blocks_of_test_rows_average_to_the_librarys_score(episodes):
     saved = {name: a[:, 0] if a.ndim == 3 else a for name, a in features(1).items()}
     for split in ("train", "test"):
         saved[f"{split}_y"] = np.stack([saved[f"{split}_y"], np.sin(saved[f"{split}_x"][:, 0])], 1)
-    found = measures.linear(saved | ({} if episodes is None else {"test_episode": episodes}), ProbeOptions())
+    found = measures.linear(saved | ({} if episodes is None else {"test_episode": episodes}), OPTIONS)
     assert len(found.ids) == (items.MOST_BLOCKS if episodes is None else 10)
     assert found.values["linear_r2"].mean() == pytest.approx(metrics.linear_probe(**saved).score)
 
@@ -145,7 +146,7 @@ def test_the_spread_of_the_blocks_is_that_of_r2_over_fresh_test_splits():
 
     train = split("train", 100)
     blocks = np.array(
-        [measures.linear(train | split("test", 800), ProbeOptions()).values["linear_r2"] for _ in range(200)]
+        [measures.linear(train | split("test", 800), OPTIONS).values["linear_r2"] for _ in range(200)]
     )
     assert (blocks.std(1) / np.sqrt(blocks.shape[1])).mean() == pytest.approx(blocks.mean(1).std(), rel=0.15)
 
@@ -208,13 +209,13 @@ def test_refusals_before_any_work(tmp_path, settings, message):
         score_saved(**{"saved": tmp_path / "saved", "out": tmp_path / "out"} | settings)
 
 
-def test_files_on_s3_are_scored_into_s3(bucket, ray_session):
+def test_files_on_s3_are_scored_into_s3(bucket):
     storage.write(f"{bucket}/saved/step_1.npz", encoded({"success": [1, 1, 0, 1]}))
     score_saved(saved=f"{bucket}/saved", out=f"{bucket}/out")
     assert where(wmscore.load(f"{bucket}/out").summary, level="overall")["value"].to_pylist() == [0.75]
 
 
-def test_a_sweep_of_saved_files(tmp_path, ray_session):
+def test_a_sweep_of_saved_files(tmp_path):
     def save(path, content):
         storage.write(f"{tmp_path}/{path}", encoded(content))
 

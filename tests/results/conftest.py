@@ -4,6 +4,8 @@ import shutil
 import pytest
 from selenium import webdriver
 
+from tests.support.programs import require
+
 # Without these, Chromium looks for updates and services on the network at every start.
 OFFLINE_FLAGS = (
     "--headless",
@@ -32,7 +34,6 @@ def start_browser(profile):
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("needs chromium and chromedriver on PATH")
+    require("chromium", "chromedriver")
     with start_browser(tmp_path_factory.mktemp("profile")) as driver:
         yield driver

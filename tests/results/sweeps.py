@@ -1,16 +1,16 @@
 """Sweeps made of records alone, which go through the real reduction, its stored form and the tables."""
 
+import base64
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from wmscore.report import folder
+from wmscore.engine.driver import results_of
 from wmscore.report.filmstrip import film_strip
-from wmscore.results.assemble import assemble
-from wmscore.results.evidence import Evidence
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reducer, Reduction
+from wmscore.results.scoresheet import Scoresheet
 from wmscore.schema import (
     BASELINES,
     FROZEN,
@@ -23,14 +23,17 @@ from wmscore.schema import (
     Outcome,
     Record,
 )
+from wmscore.scorers.checks import CHECKS
 
 METRICS = [
-    Declaration(name="video"),
+    Declaration(name="video", flags=CHECKS.flags),
     Declaration(name="psnr", columns=(Column("psnr", "higher", "Peak signal to noise ratio", "dB"),)),
-    Declaration(name="lpips", columns=(Column("lpips", "lower", "Perceptual distance"),)),
+    Declaration(name="lpips", columns=(Column("lpips", "lower", "Perceptual distance"),), ranks_first=True),
     Declaration(name="fvd", feature_sets=(FeatureSet("logits", "I3D logits", "fvd", "kvd"),)),
     Declaration(
         name="drift",
+        ranks_first=True,
+        camera_paths=("commanded_path", "recovered_path"),
         columns=(
             Column("drift_percent", "lower", "Drift", "%", uses_reference=False),
             Column("collapse_frame", "higher", "Collapse", uses_reference=False, summary="share"),
@@ -70,9 +73,9 @@ class Sweep:
             reducer = Reducer(declaration, [s for s in self.samples if s.id in ids], references)
             reduction = reducer({id: self.records[checkpoint, metric, id] for id in ids})
             reductions.append(Reduction.from_bytes(reduction.to_bytes()))
-        return reductions
+        return dict(zip(requests, reductions, strict=True))
 
-    def evidence(self):
+    def scoresheet(self):
         names = sorted(dict.fromkeys(name for name, _ in self.outcomes), key=lambda name: name in BASELINES)
         scored = {
             (name, metric.name): tuple(
@@ -83,25 +86,25 @@ class Sweep:
             for name in names
             for metric in self.metrics
         }
-        frames = np.random.default_rng(0).integers(256, size=(2, 5, 6, 8, 3), dtype=np.uint8)
-        strip = film_strip(*frames, range(5))
-        return Evidence(
-            self.samples,
-            names,
-            self.metrics,
-            self.outcomes,
-            scored,
-            self.reduce,
-            lambda pairs: [strip] * len(pairs),
-            self.run,
+        return Scoresheet(
+            all_samples=self.samples,
+            rows=names,
+            metrics=self.metrics,
+            outcomes=self.outcomes,
+            scored=scored,
+            run=self.run,
         )
 
     def results(self, **options):
-        return assemble(self.evidence(), VerdictOptions(**options))
+        results = results_of(self.scoresheet(), VerdictOptions(**options), self.reduce)
+        frames = np.random.default_rng(0).integers(256, size=(2, 5, 6, 8, 3), dtype=np.uint8)
+        for shown in (*results.exhibits["worst"], *results.exhibits["regressions"]):
+            for strip in shown["strips"]:
+                strip["jpeg"] = base64.b64encode(film_strip(*frames, range(5))).decode()
+        return results
 
     def write(self, path, **options):
-        path.mkdir(parents=True, exist_ok=True)
-        folder.write(self.results(**options), lambda name, content: (path / name).write_bytes(content))
+        self.results(**options).save(path)
         return str(path)
 
 
@@ -152,6 +155,7 @@ def _run(declarations):
         "versions": {"wmscore": "0.1.0"},
         "seconds": {"scoring": 1.5},
         "counts": {"computed": 1, "reused": 0, "missing": 0, "failed": 0},
+        "errors": {},
         "warnings": [],
     }
 

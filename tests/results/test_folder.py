@@ -7,25 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import wmscore
 from tests.results.sweeps import make_sweep
+from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.report import folder
 from wmscore.report.filmstrip import film_strip
-
-
-def written(results):
-    files = {}
-    folder.write(results, files.__setitem__)
-    return files
-
-
-def read(files):
-    def get(name):
-        if name not in files:
-            raise FileNotFoundError(name)
-        return files[name]
-
-    return folder.read(get)
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +21,12 @@ def results():
     return sweep.results()
 
 
-def test_a_folder_reads_back_as_written(results):
-    files = written(results)
-    assert read(files) == results
-    assert list(files)[-1] == "run.json"
+def test_a_folder_reads_back_as_written(results, tmp_path, monkeypatch):
+    written, write = [], storage.write
+    monkeypatch.setattr(storage, "write", lambda uri, content: written.append(uri) or write(uri, content))
+    results.save(tmp_path)
+    assert wmscore.load(tmp_path) == results
+    assert written[-1] == f"{tmp_path}/run.json"
 
 
 def test_what_is_unknown_is_null_and_never_nan(results):
@@ -48,8 +36,9 @@ def test_what_is_unknown_is_null_and_never_nan(results):
     assert results.samples["psnr"].null_count and results.comparisons["p_value"].null_count
 
 
-def test_the_csv_has_the_summarys_numbers_and_no_formula(results):
-    rows = list(csv.DictReader(io.StringIO(written(results)["summary.csv"].decode())))
+def test_the_csv_has_the_summarys_numbers_and_no_formula(results, tmp_path):
+    results.save(tmp_path)
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "summary.csv").read_text())))
     assert rows[0]["checkpoint"] == "'=1+1"
     for column in ("value", "ci_low"):
         assert [float(row[column]) if row[column] else None for row in rows] == results.summary[
@@ -70,18 +59,19 @@ def test_the_csv_has_the_summarys_numbers_and_no_formula(results):
         ("frames.parquet", None, "no frames.parquet"),
     ],
 )
-def test_a_broken_folder_is_refused(results, name, change, complaint):
-    files = written(results)
-    content = files.pop(name)
+def test_a_broken_folder_is_refused(results, tmp_path, name, change, complaint):
+    results.save(tmp_path)
+    path = tmp_path / name
+    path.write_bytes(change(path.read_bytes())) if change else path.unlink()
     with pytest.raises(Refused, match=complaint):
-        read(files | {name: change(content)} if change else files)
+        wmscore.load(tmp_path)
 
 
 @pytest.mark.parametrize("lost", [0, 2])
-def test_a_sweep_with_next_to_nothing_still_writes_its_folder(lost):
+def test_a_sweep_with_next_to_nothing_still_writes_its_folder(lost, tmp_path):
     sweep = make_sweep({"a": 1}, episodes=2, cameras=1)
     sweep.lose("a", sweep.ids[:lost])
-    assert read(written(sweep.results())).best == (None if lost else "a")
+    assert wmscore.load(sweep.write(tmp_path)).best == (None if lost else "a")
 
 
 def test_a_film_strip_keeps_colours_and_shows_where_the_error_is():

@@ -15,8 +15,6 @@ from wmscore.demo.rollouts import Shoot
 from wmscore.results.model import where
 from wmscore.schema import FROZEN
 
-pytestmark = pytest.mark.usefixtures("ray_session")
-
 SAMPLES = 12
 
 

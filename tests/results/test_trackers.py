@@ -169,11 +169,10 @@ def test_steps_are_read_as_trainers_write_them(name, series, step):
         "seed_1",
         "lr0.1",
         "0.5",
-        "v2",
         "model_300M",
         "step_1_000",
         "step_1e5",
-        "filter_3",
+        "dit_7b",
     ],
 )
 def test_other_numbers_are_not_steps(name):
@@ -192,7 +191,7 @@ def test_a_sweep_is_logged_without_its_baselines(tracker):
     for row in sweep.summary.to_pylist():
         if row["level"] == "overall" and row["value"] is not None:
             figures[row["checkpoint"]][row["metric"]] = row["value"]
-    log(tracker.spec, SimpleNamespace(run=sweep.run, summary=sweep.summary, scalars=figures.get))
+    log(tracker.spec, sweep)
     assert tracker.curves() == {
         ("step_N", f"wmscore/{score}"): [
             (1000, pytest.approx(figures["step_1k"][score])),

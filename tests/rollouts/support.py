@@ -1,18 +1,21 @@
 import csv
 import io
+from functools import cache
 
 import numpy as np
 import pytest
 
-from wmscore.analyze.settings import METRICS, RolloutSettings
+from tests.support.clips import options_of
+from wmscore.analyze.settings import ROLLOUT_METRICS
 from wmscore.cli import main
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
-from wmscore.scorers.base import Pair
+from wmscore.scorers.pair import Pair
 from wmscore.storage import File
 
+METRICS = ROLLOUT_METRICS.built_in
 SIZE = (192, 108)
 
 
@@ -26,12 +29,10 @@ class Scored:
             sample=Sample(id="clip", episode="clip", pose=pose, prompt=prompt),
             generation=Generation(source_at(str(path)), protocol, real),
             reference=real,
-            options=RolloutSettings(out="unused", **options),
+            options=options_of(**options),
             networks=networks or {},
         )
-
-    def record(self, metric):
-        return self.pair.once(f"record of {metric}", lambda: METRICS[metric].score(self.pair))
+        self.record = cache(lambda metric: METRICS[metric].score(self.pair))
 
     def __getitem__(self, name):
         (metric,) = (m.name for m in METRICS.values() if name in [column.name for column in m.columns])

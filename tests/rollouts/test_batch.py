@@ -69,7 +69,7 @@ def test_refusals(paired, flags, message):
         paired({"two.txt": "w*4\na*4\n", "one.txt": "A hall\n"} | videos("a"), **flags)
 
 
-def test_bad_files_fail_alone(forward, tmp_path, ray_session):
+def test_bad_files_fail_alone(forward, tmp_path):
     video = forward.read_bytes()
     files = {"a/good": (video, "w*4"), "cut": (video[:900], "w*4"), "misfit": (video, "w*5")}
     for name, (content, pose) in files.items():

@@ -20,7 +20,7 @@ def by_pair(results):
     return {(row["checkpoint"], row["sample"]): row for row in results.samples.to_pylist()}
 
 
-def test_each_fault_of_the_demo_is_worst_on_its_own_metric(tmp_path, weights, ray_session):
+def test_each_fault_of_the_demo_is_worst_on_its_own_metric(tmp_path, weights):
     manifest, generations = write_rollouts(tmp_path, n_samples=1)
     results = wmscore.score(benchmark=manifest, generations=generations, out=tmp_path / "out", workers=1)
     rows = {checkpoint: row for (checkpoint, _), row in by_pair(results).items()}
@@ -33,7 +33,7 @@ def test_each_fault_of_the_demo_is_worst_on_its_own_metric(tmp_path, weights, ra
     assert rows["forgets"]["rot_err_mean_deg"] < 1
 
 
-def test_a_wm4vla_sample_is_commanded_by_its_metadata(tmp_path, tiny_clip, ray_session):
+def test_a_wm4vla_sample_is_commanded_by_its_metadata(tmp_path, tiny_clip):
     scene, camera, size = Scene.random(0), Intrinsics(0.7, 1.2, 0.45, 0.5), (256, 144)
     moving = parse_pose_string("d*2,l*3").at_frames(21, 4)
     still = np.tile(np.eye(4), (21, 1, 1))

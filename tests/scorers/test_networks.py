@@ -6,21 +6,19 @@ import torch
 import torch.nn.functional as F
 
 from benchmarks import reference as stock
-from tests.support.clips import noisy, pair_of, scenery
+from tests.support.clips import loaded, noisy, pair_of, scenery
 from wmscore.inputs.video import Frozen
 from wmscore.metrics import frechet_distance
 from wmscore.networks import i3d
 from wmscore.scorers import fid, fvd, latent_l2, lpips, psnr, ssim
-from wmscore.scorers.registry import WM4VLA
-from wmscore.scorers.setup import ResidentNetworks, set_up
-from wmscore.sweep.settings import MetricOptions
+from wmscore.scorers.setup import set_up
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
 
 
 @pytest.fixture(scope="module")
 def networks(weights):
-    return ResidentNetworks(set_up(WM4VLA, MetricOptions(), str(weights)))
+    return loaded(weights, "lpips", "fvd", "fid", "latent_l2")
 
 
 @pytest.fixture
@@ -66,11 +64,10 @@ def test_lpips_of_a_reference_too_long_to_share(pair, monkeypatch):
     clips = scenery(), noisy(scenery(), 25)
     expected = lpips.score_lpips(pair(*clips, batch_size=2)).frames["lpips"]
     monkeypatch.setattr(lpips, "_SHARED_BYTES", 300_000)
-    memo = {}
+    again = pair(*clips, batch_size=2)
     for _ in range(2):
-        found = lpips.score_lpips(pair(*clips, batch_size=2, unit_memo=memo)).frames["lpips"]
-        np.testing.assert_array_equal(found, expected)
-    assert 0 < len(memo["lpips"]) < 5
+        np.testing.assert_array_equal(lpips.score_lpips(again).frames["lpips"], expected)
+    assert 0 < len(again.reference.once(lpips._shared, "features", 2)) < 5
 
 
 def test_inception_is_pytorch_fids(pair, weights):
@@ -111,11 +108,11 @@ def test_latent_l2_is_diffusers(pair, weights, length, size):
 
 
 def test_bfloat16_stays_close(weights):
-    setup = set_up(WM4VLA, MetricOptions(), str(weights))
+    found = set_up(lpips.LPIPS, str(weights)).weights | set_up(latent_l2.METRIC, str(weights)).weights
     real, generated = scenery(length=5, size=(32, 32)), noisy(scenery(length=5, size=(32, 32)), 40)
 
     def values(dtype):
-        alexnet, vae = (setup.weights[name].load("cpu", dtype) for name in ("alexnet", "wan_vae"))
+        alexnet, vae = (found[name].load("cpu", dtype) for name in ("alexnet", "wan_vae"))
         return alexnet.between(real, generated).mean(), F.mse_loss(
             vae.latents(real), vae.latents(generated)
         ).item()

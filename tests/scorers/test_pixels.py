@@ -8,7 +8,7 @@ from tests.support.clips import noisy, pair_of, scenery
 from wmscore.inputs.video import Frozen
 from wmscore.metrics.pixel_kernels import WINDOWS, similarities
 from wmscore.protocol import Protocol
-from wmscore.scorers import psnr, ssim, video
+from wmscore.scorers import checks, psnr, ssim
 
 BLACK = np.zeros((3, 32, 32, 3), np.uint8)
 STOCK = {"gaussian": {"gaussian_weights": True, "use_sample_covariance": False}, "uniform": {}}
@@ -82,4 +82,4 @@ def test_published_checkpoints(real_data, tmp_path, clip, expected):
     ],
 )
 def test_likely_mistakes_are_noted(tmp_path, spoil, notes):
-    assert video.score(pair_of(tmp_path, scenery(), spoil(scenery()))).notes.keys() == notes
+    assert checks.score(pair_of(tmp_path, scenery(), spoil(scenery()))).notes.keys() == notes

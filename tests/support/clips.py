@@ -4,10 +4,12 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 
+from tests.support.programs import require
 from wmscore import storage
 from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.inputs.encoding import h264
@@ -15,8 +17,9 @@ from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
-from wmscore.scorers.base import Pair
-from wmscore.sweep.settings import MetricOptions
+from wmscore.scorers.pair import Pair
+from wmscore.scorers.registry import VIDEO_METRICS, MetricOptions
+from wmscore.scorers.setup import set_up
 
 
 def scenery(seed=0, length=9, size=(48, 64)):
@@ -43,11 +46,24 @@ def save(path, frames):
 
 
 def ffmpeg(*arguments):
+    require("ffmpeg")
     subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
 
 
 def read(path, **protocol):
     return np.stack(list(Generation(source_at(str(path)), Protocol(**protocol), None).frames()))
+
+
+def options_of(**given):
+    """The options of every built-in metric at once."""
+    settings = MetricOptions.checked(given)
+    return SimpleNamespace(**{name: v for metric in settings.choice.others for name, v in metric.options})
+
+
+def loaded(weights, *metrics):
+    """These metrics' networks by name."""
+    scorers = [set_up(VIDEO_METRICS.built_in[name], str(weights)) for name in metrics]
+    return {name: found.load() for scorer in scorers for name, found in scorer.weights.items()}
 
 
 def pair_of(folder, real, generated, mask=None, protocol=None, options=None, **fields):
@@ -63,7 +79,7 @@ def pair_of(folder, real, generated, mask=None, protocol=None, options=None, **f
         sample=Sample(id="clip", episode="clip", video=video, mask=mask),
         generation=Generation(source("generated", generated), protocol, reference),
         reference=reference,
-        options=MetricOptions(**options or {}),
+        options=options_of(**options or {}),
         context=protocol.context,
         **fields,
     )

@@ -8,7 +8,7 @@ import ray
 import torch
 
 from wmscore.engine.driver import Driver
-from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.executors.ray.executor import RayExecutor
 from wmscore.networks.i3d import I3d
 from wmscore.networks.inception import Inception
 from wmscore.networks.lpips import Lpips
@@ -68,23 +68,33 @@ class LogicalGpuLpips(Lpips):
         return super().features(frames)
 
 
-def job_of(settings, session, loaders=None):
+def job_of(settings, executor, loaders=None):
     """The job of these settings, with other classes of this module in place of the networks'."""
-    job = prepare(read_settings(None, settings), session.device)
-    weights = dict(job.setup.weights)
-    for name, loader in (loaders or {}).items():
-        weights[name] = replace(
-            weights[name], network=replace(weights[name].network, loader=f"{__name__}:{loader}")
+
+    def swapped(weights):
+        loader = (loaders or {}).get(weights.network.name)
+        return (
+            replace(weights, network=replace(weights.network, loader=f"{__name__}:{loader}"))
+            if loader
+            else weights
         )
-    return replace(job, setup=replace(job.setup, weights=weights))
+
+    job = prepare(read_settings(None, settings), executor.device)
+    scorers = {
+        name: replace(scorer, weights={network: swapped(found) for network, found in scorer.weights.items()})
+        for name, scorer in job.scorers.items()
+    }
+    return replace(job, scorers=scorers)
 
 
 def run_with(settings, loaders=None, before_psnr=None):
     """`before_psnr` is called with each pair, in the actor."""
-    with Session() as session:
-        job = job_of(settings, session, loaders)
+    with RayExecutor() as executor:
+        job = job_of(settings, executor, loaders)
         if before_psnr:
-            psnr = job.setup.metrics["psnr"]
+            psnr = job.scorers["psnr"]
             hooked = replace(psnr, score=lambda pair: before_psnr(pair) or psnr.score(pair))
-            job = replace(job, setup=replace(job.setup, metrics={**job.setup.metrics, "psnr": hooked}))
-        return Driver(session).run(job)
+            job = replace(job, scorers={**job.scorers, "psnr": hooked})
+        results = Driver(executor).results(job)
+    results.save(settings["out"])
+    return results

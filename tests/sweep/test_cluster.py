@@ -17,6 +17,8 @@ from tests.support.clips import as_flags, run_command, same_rows, write_sweep
 from tests.support.servers import free_port, listens, wait_until
 from wmscore import storage
 
+pytestmark = pytest.mark.slow
+
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
 
@@ -111,7 +113,7 @@ def test_ray_job_stop_keeps_records_and_leaves_no_actor(head, checkout, bucket):
     assert not storage.find(f"{settings['out']}/run.json")
 
 
-def test_a_gpu_node_joins_late_and_is_lost(environment, ray_session, bucket, weights, tmp_path):
+def test_a_gpu_node_joins_late_and_is_lost(environment, bucket, weights, tmp_path):
     settings = write_sweep(bucket, samples=4, checkpoints=4) | {"metrics": "psnr,lpips", "workers": 1}
     expected = wmscore.score(**settings | {"out": tmp_path / "out"})
     program = "from tests.support.faults import run_with\n"

@@ -7,14 +7,16 @@ from pathlib import Path
 import pytest
 
 import wmscore
-from tests.support.clips import as_flags, noisy, sample_id, save, scenery, write_sweep
+from tests.support.clips import as_flags, noisy, same_rows, sample_id, save, scenery, write_sweep
 from tests.support.faults import job_of, run_with
+from wmscore import storage
 from wmscore.cli import main
 from wmscore.engine import driver
+from wmscore.engine.executors.ray.executor import RayExecutor
 from wmscore.engine.executors.ray.ledger import MAX_ATTEMPTS
-from wmscore.engine.executors.ray.session import Session
 from wmscore.engine.plan import Plan
 from wmscore.inputs.sample import files_in
+from wmscore.results.model import where
 
 
 def generation(settings, step, index):
@@ -36,7 +38,7 @@ def sound_rows_are_unchanged(results, clean):
     return rows and all(row["psnr"] == expected[row["checkpoint"], row["sample"]] for row in rows)
 
 
-def test_missing_short_and_undecodable_generations(scored, tmp_path, capsys):
+def test_missing_short_and_undecodable_generations(scored, on_ray, tmp_path, capsys):
     settings = write_sweep(tmp_path)
     generation(settings, 1, 0).unlink()
     save(generation(settings, 1, 1), scenery(1)[:4])
@@ -65,7 +67,8 @@ def test_a_damaged_reference_costs_its_sample_only(scored, tmp_path):
     assert results.best == "step_2"
 
 
-def test_inputs_that_crash_hang_or_raise(scored, tmp_path):
+@pytest.mark.slow
+def test_inputs_that_crash_hang_or_raise(scored, on_ray, tmp_path):
     settings = write_sweep(tmp_path) | {"stall_seconds": 4, "workers": 2}
     crashes, hangs, raises, once = (str(generation(settings, *p)) for p in ((1, 0), (2, 1), (2, 2), (1, 2)))
     attempts = tmp_path / "attempts"
@@ -86,12 +89,14 @@ def test_inputs_that_crash_hang_or_raise(scored, tmp_path):
     assert troubles(results) == {
         ("step_1", sample_id(0)): gave_up,
         ("step_2", sample_id(1)): gave_up,
-        ("step_2", sample_id(2)): ("failed", "unexpected KeyError: 'a bug'", None),
     }
+    (raised,) = where(results.samples, checkpoint="step_2", sample=sample_id(2)).to_pylist()
+    assert (raised["psnr"], raised["ssim"] > 0) == (None, True)
+    assert raised["nulls"].startswith("psnr, arm_psnr, arm_share: unexpected KeyError: 'a bug'")
     assert [attempts.read_text().count(uri) for uri in (crashes, hangs, raises)] == [3, 3, 1]
-    assert sound_rows_are_unchanged(results, scored[1])
     again = wmscore.score(**settings)
     assert again.run["counts"] == {"computed": 3, "reused": 3, "missing": 0, "failed": 0}
+    assert same_rows(again, scored[1])
 
 
 @pytest.mark.parametrize("on_s3", [False, True])
@@ -103,7 +108,7 @@ def test_a_file_replaced_during_the_run_is_not_scored_under_its_old_key(
 
     def plan_then_replace(job):
         plan = Plan(job)
-        driver.storage.write(place, save(tmp_path / "other.mp4", noisy(scenery(0), 1)).read_bytes())
+        storage.write(place, save(tmp_path / "other.mp4", noisy(scenery(0), 1)).read_bytes())
         return plan
 
     monkeypatch.setattr(driver, "Plan", plan_then_replace)
@@ -113,9 +118,9 @@ def test_a_file_replaced_during_the_run_is_not_scored_under_its_old_key(
 
 
 def test_units_finish_checkpoints_in_order_and_hold_no_frames(tmp_path):
-    with Session() as session:
-        plan = Plan(job_of(write_sweep(tmp_path, samples=2, checkpoints=10, length=2), session))
-    units = plan.units({key for task in plan.tasks.values() for key in task.keys.values()}, (), workers=1)
+    with RayExecutor() as executor:
+        plan = Plan(job_of(write_sweep(tmp_path, samples=2, checkpoints=10, length=2), executor))
+    units = plan.units({key for task in plan.tasks.values() for key in task.keys.values()}, {})
     first = [*(f"step_{n}" for n in range(1, 9)), "(frozen)"]
     assert [[task.checkpoint for task in unit.tasks] for unit in units] == [first] * 2 + [
         ["step_9", "step_10"]

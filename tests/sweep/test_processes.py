@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import subprocess
 from contextlib import suppress
@@ -13,11 +12,14 @@ import pytest
 
 import wmscore
 from tests.support.clips import run_command, same_rows, write_sweep
+from tests.support.programs import lacking, require
 from tests.support.servers import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def sweep(tmp_path_factory, ray_session):
+def sweep(tmp_path_factory):
     """Long enough to be stopped halfway."""
     settings = write_sweep(
         tmp_path_factory.mktemp("long"), samples=4, checkpoints=8, length=20, size=(240, 320)
@@ -93,11 +95,9 @@ def test_an_embedded_run_stays_on_loopback(tmp_path, weights):
         'ip link set lo up && exec "$@"',
         "sh",
     ]
-    if (
-        not (shutil.which("strace") and shutil.which("unshare"))
-        or subprocess.run([*isolated, "true"]).returncode
-    ):
-        pytest.skip("needs strace, and a network namespace of its own")
+    require("strace", "unshare", "ip")
+    if subprocess.run([*isolated, "true"]).returncode:
+        lacking("a network namespace of its own")
     trace = [
         "strace",
         "-f",

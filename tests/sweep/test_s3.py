@@ -54,13 +54,14 @@ def run_through(url, settings):
     return subprocess.run(run_command(settings), env=environment, capture_output=True, text=True)
 
 
-def test_s3_gives_the_same_rows_as_folders(scored, bucket):
+def test_s3_gives_the_same_rows_as_folders(scored, on_ray, bucket):
     settings = write_sweep(f"{bucket}/a b [1]*")
     assert same_rows(wmscore.score(**settings, workers=3), scored[1])
     assert same_rows(wmscore.load(settings["out"]), scored[1])
     assert wmscore.score(**settings).run["counts"]["reused"] == 6
 
 
+@pytest.mark.slow
 def test_a_server_that_fails_one_request_in_five(scored, bucket):
     settings, chance, faults = write_sweep(bucket), random.Random(0), []
 
@@ -83,7 +84,7 @@ def test_denied_credentials_are_refused_in_one_line(bucket):
 
 
 def test_a_large_file_is_read_in_ranges(bucket, monkeypatch):
-    monkeypatch.setattr(storage, "_STREAM_BUFFER_BYTES", 100)
+    monkeypatch.setattr(storage.files, "_STREAM_BUFFER_BYTES", 100)
     storage.write(f"{bucket}/file", bytes(range(256)) * 4)
     with storage.find(f"{bucket}/file").open() as stream:
         stream.seek(-300, os.SEEK_END)

@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 @pytest.fixture(scope="module")
-def sweep(tmp_path_factory, ray_session, weights):
+def sweep(tmp_path_factory, weights):
     root = tmp_path_factory.mktemp("values")
     shutil.copytree(weights, root / "weights")
     settings = write_sweep(root, samples=2, size=(32, 48)) | {"metrics": SEVEN, "weights": root / "weights"}
@@ -94,10 +94,13 @@ def test_reporting_levels(sweep):
     assert same_rows(wmscore.load(sweep.settings["out"]), sweep.results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workers", "batch_size", "loaders"), [(2, 1, None), (3, 16, {"alexnet": "SmallMemoryLpips"})]
 )
-def test_any_workers_and_batch_size_even_when_memory_runs_out(sweep, tmp_path, workers, batch_size, loaders):
+def test_any_workers_and_batch_size_even_when_memory_runs_out(
+    sweep, on_ray, tmp_path, workers, batch_size, loaders
+):
     changes = {"out": tmp_path, "workers": workers, "batch_size": batch_size, "baselines": False}
     results = run_with(sweep.settings | changes | {"metrics": "psnr,ssim,lpips,tlpips,fid"}, loaders)
     for table, keys in (

@@ -10,7 +10,6 @@ from wmscore import storage
 from wmscore.analyze import plots
 from wmscore.analyze.report import null_reasons, report
 from wmscore.analyze.rollout import Rollout
-from wmscore.analyze.settings import METRICS
 from wmscore.errors import Refused
 from wmscore.inputs.rows import text_of
 from wmscore.report.escaping import to_csv
@@ -32,7 +31,7 @@ def _cell(value: float | Null | None) -> float | None:
 def row_of(rollout: Rollout) -> Row:
     """A null score is an empty cell, and `nulls` gives the reasons."""
     scores = rollout.scores
-    names = [column.name for metric in METRICS.values() for column in metric.columns if column.name in scores]
+    names = [column.name for metric in rollout.metrics for column in metric.columns if column.name in scores]
     return {
         "video": rollout.name,
         "n_frames": rollout.n_frames,
@@ -59,7 +58,7 @@ def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
         series, files = rollout.frames, plots.draw(rollout)
         per_frame = ([n, *(_cell(each[n]) for each in series.values())] for n in range(rollout.n_frames or 0))
         files |= {
-            "report.md": report(rollout, reference, list(files)).encode(),
+            "report.md": report(rollout, reference).encode(),
             "per_frame.csv": to_csv(["frame", *series], per_frame).encode(),
             METRICS_FILE: table([row_of(rollout)]),
         }

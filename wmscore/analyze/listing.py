@@ -5,15 +5,16 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 from natsort import natsorted
 
 from wmscore import storage
-from wmscore.analyze.rollout import pose_from
+from wmscore.analyze.rollout import checked_pose
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs import rows as tables
 from wmscore.inputs.benchmarks import read_benchmark
+from wmscore.inputs.generations import files_in_folder
+from wmscore.inputs.names import path_pattern
+from wmscore.inputs.rows import TABLE_SUFFIXES, text_of
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import ARRAY_SUFFIXES, Source, clips_in
 from wmscore.rollout.command import pose_steps
@@ -26,26 +27,21 @@ _PROMPT_LETTERS_IN_NAMES = 100
 Lookup = Callable[[str], Sample]
 
 
-def _matches(path: str, pattern: str) -> bool:
-    if "**" in pattern:
-        return fnmatchcase(path, pattern.replace("**/", "*"))
-    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
-
-
 def find_videos(target: str, output: str) -> tuple[str, dict[str, Source]]:
     """The folder that a folder, file or glob starts from, and its videos by path without extension."""
     root = uri = storage.resolve(target)
-    files = {} if (lone := storage.find(uri)) else storage.list_files(uri)
+    files = {} if (lone := storage.find(uri)) else files_in_folder(uri, [output])
     if lone:
         root, files = posixpath.dirname(uri), {lone.name: lone}
     elif not files and (wildcard := re.search(r"[*?\[]", uri)):
         root = posixpath.dirname(uri[: wildcard.start()])
-        pattern = uri.removeprefix(root).lstrip("/")
-        files = {path: file for path, file in storage.list_files(root).items() if _matches(path, pattern)}
-    clips = clips_in({path: file for path, file in files.items() if not file.uri.startswith(f"{output}/")})
+        pattern = path_pattern(uri.removeprefix(root).lstrip("/"))
+        files = {
+            path: file for path, file in files_in_folder(root, [output]).items() if pattern.fullmatch(path)
+        }
     videos = {
         stem if len(found) == 1 else source.uri.removeprefix(f"{root}/"): source
-        for stem, found in natsorted(clips.items())
+        for stem, found in natsorted(clips_in(files).items())
         for source in found
     }
     if not videos:
@@ -99,7 +95,7 @@ def _lines(uri: str) -> list[str]:
     file = storage.find(uri)
     if file is None:
         raise Refused(f"there is no file at {uri}")
-    return [line.strip() for line in re.split(r"[\r\n]+", tables.text_of(file)) if line.strip()]
+    return [line.strip() for line in re.split(r"[\r\n]+", text_of(file)) if line.strip()]
 
 
 def _in_minwm_lists(poses_uri: str, prompts_uri: str | None) -> Lookup:
@@ -128,7 +124,7 @@ def _in_minwm_lists(poses_uri: str, prompts_uri: str | None) -> Lookup:
 
 def _lookup(root: str, videos: Mapping[str, Source], poses: str | None, prompts: str | None) -> Lookup:
     file = storage.find(poses) if poses else None
-    if file and file.suffix not in tables.SUFFIXES:
+    if file and file.suffix not in TABLE_SUFFIXES:
         return _in_minwm_lists(file.uri, prompts)
     if prompts:
         raise Refused("--prompts goes with --poses, as two text files with a line for each video")
@@ -149,7 +145,7 @@ def samples_of(
         raise Refused("give --pose or --poses, and --prompt or --prompts, but not both of a kind")
     look_up = _lookup(root, videos, poses, prompts)
     if pose is not None:
-        shared = pose_from(pose)
+        shared = checked_pose(pose)
         return [_sample(id, pose=shared, prompt=prompt) for id in videos]
     samples = [replace(sample, prompt=sample.prompt or prompt) for sample in map(look_up, videos)]
     if all(sample.problem for sample in samples):

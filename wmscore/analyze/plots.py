@@ -96,21 +96,21 @@ def _clip(figure: Figure, rollout: Rollout) -> None:
     axes.set(title="Likeness to the prompt", xlabel="frame", ylabel="CLIP cosine")
 
 
-# By file name: the metric, the series or array without which there is no plot, and the drawing.
-PLOTS: dict[str, tuple[str, str, Callable[[Figure, Rollout], None]]] = {
-    "drift_curve.png": ("drift", "drift_percent", _drift),
-    "rotation_error.png": ("drift", "rot_err_deg", _rotation),
-    "camera_paths.png": ("drift", "recovered_path", _paths),
-    "jitter_spectrum.png": ("jitter", "spectrum", _jitter),
-    "quality_trajectory.png": ("quality", "sharpness", _quality),
-    "prompt_alignment.png": ("clip", "clip_mean", _clip),
+# By file name: the series or array without which there is no plot, and the drawing.
+PLOTS: dict[str, tuple[str, Callable[[Figure, Rollout], None]]] = {
+    "drift_curve.png": ("drift_percent", _drift),
+    "rotation_error.png": ("rot_err_deg", _rotation),
+    "camera_paths.png": ("recovered_path", _paths),
+    "jitter_spectrum.png": ("spectrum", _jitter),
+    "quality_trajectory.png": ("sharpness", _quality),
+    "prompt_alignment.png": ("clip_mean", _clip),
 }
 
 
 def draw(rollout: Rollout) -> dict[str, bytes]:
     """PNG files by name, for what was measured."""
     drawn = {}
-    for name, (_, needed, plot) in PLOTS.items():
+    for name, (needed, plot) in PLOTS.items():
         if needed in rollout.frames or needed in rollout.arrays:
             figure, buffer = Figure(figsize=(8, 3.4), dpi=110), io.BytesIO()
             plot(figure, rollout)

@@ -1,24 +1,31 @@
-"""One rollout's findings, and how to get them in this process."""
+"""A rollout's findings, and the job that gives them."""
 
 import posixpath
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from wmscore import storage
-from wmscore.analyze.settings import RolloutSettings, prepare
-from wmscore.engine.executors.ray.session import Session
+from wmscore.analyze.settings import RolloutSettings
+from wmscore.engine.driver import Driver
+from wmscore.engine.executors.inline import Executor
+from wmscore.engine.job import Job, build_job
 from wmscore.errors import BadInput, Refused
 from wmscore.inputs.sample import Sample
-from wmscore.inputs.sources import Source, source_at
+from wmscore.inputs.sources import Source, pose_at, source_at
 from wmscore.inputs.video import Generation
+from wmscore.networks.weights import MissingWeights
 from wmscore.schema import Null, Record
-from wmscore.scorers.base import Pair
-from wmscore.scorers.commanded import commanded, read_command
-from wmscore.scorers.setup import ResidentNetworks
+from wmscore.scorers import memory
+from wmscore.scorers.base import Metric
+from wmscore.scorers.commanded import PoseOptions, laid_onto, read_command
 from wmscore.storage import File
+from wmscore.storage.store import Store
+
+# Rollouts go through the engine as one checkpoint.
+CHECKPOINT = "batch"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +34,8 @@ class Rollout:
     source: Source
     fps: float | None = None
     n_frames: int | None = None
-    # By metric.
+    # Those asked for, and their records by name.
+    metrics: Sequence[Metric] = ()
     records: Mapping[str, Record] = field(default_factory=dict)
     failure: str | None = None
 
@@ -56,43 +64,82 @@ class Rollout:
         return {name: note for record in self.records.values() for name, note in record.notes.items()}
 
 
-def pose_from(text: str, base: str | None = None) -> str | File:
-    """A checked pose string, or the pose file that the text names."""
-    pose: str | File | None = text.strip()
-    if re.search(r"\.[a-z]+$|/", text.strip(), re.IGNORECASE):
-        pose = storage.find(storage.resolve(text.strip(), base))
-    if pose is None:
-        raise Refused(f"there is no pose file at {text}")
-    read_command(pose)
+def checked_pose(text: str) -> str | File:
+    read_command(pose := pose_at(text))
     return pose
 
 
+def rollout_job(
+    settings: RolloutSettings,
+    samples: Sequence[Sample],
+    videos: dict[str, Source],
+    choose_device: Callable[[str], str],
+    store: Store | None = None,
+) -> Job:
+    def unburdened(metric: Metric) -> Metric:
+        spared = metric.score is memory.score and not any(
+            memory.may_compare(s, metric.options) for s in samples
+        )
+        return replace(metric, networks=()) if spared else metric
+
+    def job_of(metrics: list[Metric]) -> Job:
+        return build_job(
+            settings, metrics, choose_device, store=store, samples=samples, generations={CHECKPOINT: videos}
+        )
+
+    suites = [metric.suite for metric in settings.registry.built_in.values()]
+    metrics = list(map(unburdened, settings.metrics_for(samples, suites, lack="--{}")))
+    try:
+        return job_of(metrics)
+    except MissingWeights as error:
+        # The diagnostics stand without a metric that came along unasked.
+        unasked = [
+            m for m in metrics if not m.suite and m.name not in [n.name for n in settings.choice.named]
+        ]
+        job = job_of([metric for metric in metrics if metric not in unasked])
+        return replace(job, left_out={**job.left_out, **{metric.name: str(error) for metric in unasked}})
+
+
+def rollouts(job: Job, settings: RolloutSettings, driver: Driver) -> Iterator[Rollout]:
+    """A metric that was asked for and did not run has a record of nulls, with the reason."""
+    sheet, records = driver.records(job)
+    named, others, _ = settings.choice
+    ran = [*job.scorers, *job.left_out]
+    metrics = sorted(
+        [*named, *(m for m in others if m.name in ran or (m.suite and not named))], key=lambda m: m.order
+    )
+    reasons = {m.name: job.left_out.get(m.name) or f"no {' or '.join(m.needs)} was given" for m in metrics}
+    absent = {metric.name: metric.unmeasured(Null(reasons[metric.name])) for metric in metrics}
+    for sample in job.samples:
+        rollout = Rollout(sample=sample, source=job.generations[CHECKPOINT][sample.id], metrics=metrics)
+        if failure := sheet.outcomes[CHECKPOINT, sample.id].reason:
+            yield replace(rollout, failure=failure)
+            continue
+        rollout = replace(rollout, records=absent | records[CHECKPOINT, sample.id])
+        clip = Generation(rollout.source, job.protocol)
+        n_frames = max(map(len, rollout.frames.values()), default=0) or clip.length
+        yield replace(rollout, n_frames=n_frames, fps=settings.fps or clip.header.fps)
+
+
 def analyze(video: str, settings: RolloutSettings) -> Rollout:
-    """Scores one video with the sweep's own scorers, without Ray."""
+    """Scores one video in this process."""
     source = source_at(storage.resolve(video))
     if source is None:
         raise Refused(f"there is no video, or folder of frames, at {video}")
-    pose = None if settings.pose is None else pose_from(settings.pose)
-    sample = Sample(id=video, episode=video, pose=pose, prompt=settings.prompt)
-    protocol = settings.protocol_for("native")
-    pair = Pair(
-        sample=sample,
-        generation=Generation(source, protocol, None),
-        options=settings,
-        context=protocol.context,
+    name, pose = (
+        posixpath.basename(source.uri),
+        None if settings.pose is None else checked_pose(settings.pose),
     )
+    sample, executor = Sample(id=video, episode=video, pose=pose, prompt=settings.prompt), Executor()
     try:
-        if isinstance(misfit := commanded(pair), Null):
+        clip, stride = Generation(source, settings.protocol_for()), PoseOptions.of(settings).frames_per_step
+        if pose and isinstance(misfit := laid_onto(clip, None, pose, stride), Null):
             raise BadInput(misfit.reason)
-        n_frames = pair.generation.length
     except BadInput as error:
-        raise Refused(f"{posixpath.basename(source.uri)}: {error}") from error
-
-    # The device is this machine's, even where a cluster is at hand.
-    session = Session()
-    session.attached = False
-    setup, records = prepare(settings, [sample], session)
-    pair.networks = ResidentNetworks(setup)
-    records |= {name: metric.score(pair) for name, metric in setup.metrics.items()}
-    fps = settings.fps or pair.generation.header.fps
-    return Rollout(sample=sample, source=source, fps=fps, n_frames=n_frames, records=records)
+        raise Refused(f"{name}: {error}") from error
+    with tempfile.TemporaryDirectory() as folder:
+        job = rollout_job(settings, [sample], {video: source}, executor.device, Store(folder))
+        (rollout,) = rollouts(job, settings, Driver(executor))
+    if rollout.failure:
+        raise Refused(f"{name}: {rollout.failure}")
+    return rollout

@@ -1,6 +1,7 @@
 """The `wmscore` command. A subcommand's module is imported only when it is used."""
 
 import io
+import os
 import pkgutil
 import signal
 import sys
@@ -62,6 +63,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # As under `python -m`, a metric may be a file in the working folder.
+    sys.path.append(os.getcwd())  # noqa: PTH109
     try:
         sys.exit(wmscore.main(arguments, prog_name="wmscore", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

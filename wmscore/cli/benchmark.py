@@ -9,10 +9,10 @@ from wmscore import storage
 from wmscore.errors import BadInput, Unavailable, WmscoreError
 from wmscore.inputs.benchmarks import SPLIT_FILE, read_benchmark
 from wmscore.inputs.sample import Sample
+from wmscore.inputs.video import Clip
 from wmscore.networks.catalogue import Hub
 from wmscore.networks.download import snapshot
 from wmscore.protocol import PROTOCOLS
-from wmscore.storage.store import check_writable
 
 _DATA_SETS = {"wm4vla": Hub("masterwu/WM4VLA_benchmark_v4", patterns=("*",))}
 
@@ -31,7 +31,7 @@ def fetch(name: str, uri: str) -> None:
     An interrupted download goes on where it stopped.
     """
     target = storage.resolve(uri)
-    check_writable(target)
+    storage.check_writable(target)
     folder = storage.cache_folder() / "benchmarks" / name if storage.is_s3(target) else Path(target)
     try:
         snapshot(_DATA_SETS[name], folder, repo_type="dataset")
@@ -50,8 +50,6 @@ def fetch(name: str, uri: str) -> None:
 
 
 def _fault(sample: Sample) -> str | None:
-    from wmscore.inputs.video import Clip
-
     if sample.video is None:
         return f"{sample.id}: {sample.problem}"
     try:

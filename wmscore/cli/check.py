@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from wmscore.cli.flags import flags_of
+from wmscore.cli.flags import MetricsCommand, flags_of
 from wmscore.cli.run import job_argument, settings_from
 from wmscore.sweep.settings import Settings
 
 
-@click.command()
+@click.command(cls=MetricsCommand)
 @job_argument
 @flags_of(Settings)
 def check(job: str | None, **flags: Any) -> int:
@@ -18,15 +18,15 @@ def check(job: str | None, **flags: Any) -> int:
     Exits with 2 where the run would be refused, and with 3 where pairs would be missing or failed.
     """
     settings = settings_from(job, flags)
-    from wmscore.engine.executors.ray.session import Session
-    from wmscore.results.words import printable
+    from wmscore.engine.executors.ray.executor import RayExecutor
+    from wmscore.results.wording import printable
     from wmscore.sweep.preflight import preflight
     from wmscore.sweep.prepare import prepare
 
-    with Session() as session:
+    with RayExecutor() as executor:
         # A job for a cluster's GPUs may be checked from a laptop that has none.
         findings = preflight(
-            prepare(settings, (lambda asked: asked) if settings.device == "cuda" else session.device)
+            prepare(settings, (lambda asked: asked) if settings.device == "cuda" else executor.device)
         )
     for label, lines in (
         ("ok", findings.facts),

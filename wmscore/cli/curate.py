@@ -6,7 +6,6 @@ import click
 
 from wmscore.cli.flags import flags_of
 from wmscore.curate.settings import CurateSettings
-from wmscore.sweep.settings import validated
 
 
 @click.command()
@@ -17,9 +16,9 @@ def curate(**flags: Any) -> None:
 
     POOL holds DATASET/EPISODE/CAMERA/ folders, each with rgb.mp4 and the skeleton, gripper_scenario.mp4.
     """
-    settings = validated(CurateSettings, flags)
+    settings = CurateSettings.checked(flags)
     from wmscore.curate import build
-    from wmscore.results.words import printable
+    from wmscore.results.wording import printable
 
     manifest = build.curate(settings)
     for dataset, counts in manifest["datasets"].items():

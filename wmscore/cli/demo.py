@@ -9,7 +9,7 @@ import click
 def demo(out: str, weights: str | None) -> int:
     """Render robot clips and camera rollouts with known faults, and score them.
 
-    It downloads DINOv2-small (88 MB) and nothing else. The other networks are used if they are here.
+    It downloads the networks of LPIPS, FVD, FID and DINO once (0.5 GB), or says which it cannot reach.
     """
     from wmscore.cli.run import conclude
     from wmscore.demo.tour import tour

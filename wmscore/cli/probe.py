@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from wmscore.cli.flags import flags_of
+from wmscore.cli.flags import Command, flags_of
 from wmscore.cli.run import conclude
-from wmscore.probe.settings import UNUSED, ProbeSettings
+from wmscore.probe.settings import ProbeSettings
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("saved")
-@flags_of(ProbeSettings, without=("saved", *UNUSED))
+@flags_of(ProbeSettings, without=("saved",))
 def probe(**flags: Any) -> int:
     """Score the features, predicted latents or episode logs that were saved for each checkpoint.
 

@@ -8,27 +8,20 @@ import click
 
 from wmscore import storage
 from wmscore.cli import rollouts
+from wmscore.cli.flags import Command
 from wmscore.errors import Refused
 
 if TYPE_CHECKING:
-    from wmscore.results.model import Results
+    from wmscore.report.folder import Results
 
 REGRESSION_EXIT_CODE = 4
 
 
 def _read(*uris: str) -> dict[str, Results]:
     """The results in each output folder, by its full URI."""
-    from wmscore.report import folder
+    from wmscore.report.folder import load
 
-    def read(uri: str) -> Results:
-        if storage.find(f"{uri}/run.json") is None:
-            raise Refused(f"{uri} has no run.json; expected the --out folder of a finished run")
-        try:
-            return folder.read(lambda name: storage.read(f"{uri}/{name}"))
-        except Refused as error:
-            raise Refused(f"{uri}: {error}") from error
-
-    found = {uri: read(uri) for uri in map(storage.resolve, uris)}
+    found = {uri: load(uri) for uri in map(storage.resolve, uris)}
     if len(found) < len(uris):
         raise Refused("expected different output folders, got one twice")
     return found
@@ -46,7 +39,7 @@ def report(out: str) -> None:
     from wmscore.report.pages import write_report
 
     ((uri, results),) = _read(out).items()
-    write_report(results, lambda name, content: storage.write(f"{uri}/{name}", content))
+    write_report(results, uri)
     terminal.show(results)
     click.echo(f"Report: {uri}/report.html", err=True)
 
@@ -71,7 +64,7 @@ def table(out: tuple[str, ...], form: str, metrics: list[str], intervals: bool) 
     click.echo(paper_table(_read(*out), form, metrics, intervals), nl=False)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("old")
 @click.argument("new")
 @click.option("--out", metavar="URI", help="The output folder in which OLD and NEW are checkpoints.")
@@ -127,14 +120,14 @@ def compare(
     if metrics and not fail_on_regression:
         raise Refused("--metrics names the scores that --fail-on-regression watches; add that flag")
 
-    from wmscore.report import comparison as versus
-    from wmscore.results.words import printable
+    from wmscore.report import comparison
+    from wmscore.results.wording import printable
 
     if out is None:
-        compared = versus.across(_read(old, new), old_checkpoint, new_checkpoint)
+        compared = comparison.across(_read(old, new), old_checkpoint, new_checkpoint)
     else:
         (results,) = _read(out).values()
-        compared = versus.within(results, old, new)
+        compared = comparison.within(results, old, new)
     compared.show()
     regressions = list(compared.regressions(metrics)) if fail_on_regression else []
     for regression in regressions:

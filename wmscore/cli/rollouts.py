@@ -7,20 +7,18 @@ import click
 
 from wmscore import storage
 from wmscore.analyze.settings import BatchSettings, RolloutSettings
-from wmscore.cli.flags import flags_of
+from wmscore.cli.flags import MetricsCommand, flags_of
 from wmscore.errors import Refused
 from wmscore.inputs.sources import source_at
-from wmscore.sweep.settings import validated
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SWEEP_ONLY = ("store", "workers", "cpu_workers", "batch_size", "stall_seconds")
-_UNUSED = ("out", "baselines", "protocol")
+_UNUSED = ("out", "protocol")
 
 
 def rollout_flags(without: Collection[str] = ()) -> Callable[[F], F]:
     """The flags of `analyze` but for `--output`. Those not given arrive as None."""
-    return flags_of(RolloutSettings, (*_UNUSED, *_SWEEP_ONLY, *without))
+    return flags_of(RolloutSettings, (*_UNUSED, "store", "batch_size", *without))
 
 
 def _output_flag(default: str) -> Callable[[F], F]:
@@ -29,7 +27,7 @@ def _output_flag(default: str) -> Callable[[F], F]:
     )
 
 
-@click.command()
+@click.command(cls=MetricsCommand)
 @click.argument("video")
 @_output_flag("reports/run")
 @click.option(
@@ -41,14 +39,13 @@ def analyze(video: str, reference: str | None, **flags: Any) -> None:
 
     VIDEO is a video file or a folder of frames. Writes report.md, metrics.csv, per_frame.csv and plots.
     """
-    settings = validated(RolloutSettings, flags)
+    settings = RolloutSettings.checked(flags)
     from wmscore.analyze import folder, report, rollout
-    from wmscore.results.words import printable
-    from wmscore.storage.store import check_writable
+    from wmscore.results.wording import printable
 
     floor = rollout.analyze(reference, settings) if reference else None
     found = rollout.analyze(video, settings)
-    check_writable(settings.out)
+    storage.check_writable(settings.out)
     folder.write(settings.out, found, floor)
     for title, sentence in report.findings(found):
         click.echo(f"{title}: {printable(sentence)}.")
@@ -57,7 +54,7 @@ def analyze(video: str, reference: str | None, **flags: Any) -> None:
     click.echo(f"Report: {settings.out}/report.md", err=True)
 
 
-@click.command()
+@click.command(cls=MetricsCommand)
 @click.argument("videos")
 @_output_flag("reports/batch")
 @flags_of(BatchSettings, _UNUSED)
@@ -66,9 +63,9 @@ def batch(videos: str, **flags: Any) -> int:
 
     VIDEOS is a folder, or a glob in quotes. A file that cannot be scored fails alone, with exit code 3.
     """
-    settings = validated(BatchSettings, flags)
+    settings = BatchSettings.checked(flags)
     from wmscore.analyze.batch import batch as run_batch
-    from wmscore.results.words import printable
+    from wmscore.results.wording import printable
 
     rows = run_batch(videos, settings)
     failed = [row for row in rows if row["status"] != "ok"]
@@ -91,5 +88,5 @@ def compare_rollouts(old: str, new: str, flags: Mapping[str, Any]) -> None:
     for argument in (old, new):
         if not is_rollout(argument):
             raise Refused(f"expected two videos or `analyze` folders, and {argument} is neither")
-    settings = validated(RolloutSettings, {**flags, "out": flags.get("out") or "."})
+    settings = RolloutSettings.checked({**flags, "out": flags.get("out") or "."})
     click.echo(compare(old, new, settings, keep=bool(flags.get("out"))), nl=False)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from wmscore.cli.flags import flags_of
+from wmscore.cli.flags import MetricsCommand, flags_of
 from wmscore.sweep.settings import Settings, read_settings
 
 if TYPE_CHECKING:
-    from wmscore.results.model import Results
+    from wmscore.report.folder import Results
 
 job_argument = click.argument("job", required=False)
 
@@ -29,10 +29,10 @@ def conclude(results: Results, out: str) -> int:
     counts = results.run["counts"]
     tally = ", ".join(f"{count} {name}" for name, count in counts.items())
     click.echo(f"Pairs: {tally}. Report: {out}/report.html", err=True)
-    return 3 if counts["missing"] or counts["failed"] else 0
+    return 3 if counts["missing"] or counts["failed"] or results.run["errors"] else 0
 
 
-@click.command()
+@click.command(cls=MetricsCommand)
 @job_argument
 @flags_of(Settings)
 def run(job: str | None, **flags: Any) -> int:

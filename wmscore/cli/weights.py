@@ -8,19 +8,16 @@ from typing import Any
 import click
 
 from wmscore import storage
-from wmscore.errors import Refused, Unavailable, WmscoreError, unknown
+from wmscore.errors import Refused, Unavailable, WmscoreError
 from wmscore.networks import weights as weight_files
 from wmscore.networks.catalogue import Network
 from wmscore.networks.download import describe_origin, download
-from wmscore.scorers.registry import METRICS, WM4VLA
+from wmscore.scorers.registry import VIDEO_METRICS, MetricOptions
 
 
 def _networks(context: Any, parameter: Any, names: str) -> list[Network]:
-    chosen = list(METRICS) if names == "all" else [name.strip().lower() for name in names.split(",")]
-    for name in chosen:
-        if name not in METRICS:
-            raise unknown("metric", name, METRICS)
-    return list(dict.fromkeys(n for name in chosen for n in METRICS[name].networks(METRICS[name].options())))
+    metrics = MetricOptions.checked({"metrics": names}).metrics_for(None)
+    return list(dict.fromkeys(network for metric in metrics for network in metric.used_networks))
 
 
 def _folder(context: Any, parameter: Any, folder: str | None) -> str:
@@ -31,7 +28,7 @@ _folder_argument = click.argument("folder", required=False, callback=_folder)
 _metrics_option = click.option(
     "--metrics",
     "networks",
-    default=",".join(metric.name for metric in WM4VLA),
+    default=",".join(name for name, metric in VIDEO_METRICS.built_in.items() if metric.suite == "wm4vla"),
     show_default=True,
     callback=_networks,
     help="The metrics whose weights are meant, or all.",

@@ -11,13 +11,12 @@ from wmscore.curate.export import export
 from wmscore.curate.selection import Selection
 from wmscore.curate.settings import CurateSettings
 from wmscore.curate.survey import Survivor, survey
-from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.executors.ray.executor import RayExecutor
 from wmscore.engine.progress import say
 from wmscore.errors import BadInput, Refused, WmscoreError
 from wmscore.inputs.benchmarks import SPLIT_FILE, read_benchmark
 from wmscore.inputs.sample import Sample
 from wmscore.storage import File
-from wmscore.storage.store import check_writable
 
 T = TypeVar("T")
 
@@ -32,11 +31,11 @@ def curate(settings: CurateSettings) -> dict[str, Any]:
     with storage.refusing():
         pool, files = _read_pool(settings)
         _check_out(settings.out, recipe)
-    with Session() as session, session.ray():
-        session.check_visible([uri for uri in (settings.pool, settings.out) if not storage.is_s3(uri)])
+    with RayExecutor() as executor, executor.ray():
+        executor.check_visible([uri for uri in (settings.pool, settings.out) if not storage.is_s3(uri)])
         from wmscore.engine.executors.ray.mapping import results_of
 
-        run = partial(results_of, workers=settings.workers or session.hardware("cpu").cores or 1)
+        run = partial(results_of, workers=settings.workers or executor.hardware("cpu").cores or 1)
         say(f"Looking for the arm in {len(pool)} clips")
         surveyed = run([partial(_or_reason, survey, sample, settings) for sample in pool])
         survivors = [found for found in surveyed if isinstance(found, Survivor)]
@@ -93,7 +92,7 @@ def _read_pool(settings: CurateSettings) -> tuple[list[Sample], dict[str, dict[s
 
 def _check_out(out: str, recipe: Mapping[str, Any]) -> None:
     """Only the same command may write over an earlier one's files, finished or not."""
-    check_writable(out)
+    storage.check_writable(out)
     claim, content = f"{out}/.curated", json.dumps(recipe).encode()
     earlier = storage.find(claim)
     if storage.list_files(out) and not (earlier and earlier.read() == content):

@@ -4,11 +4,12 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from wmscore.engine.options import Uri
-from wmscore.scorers.base import Options
+from wmscore.options import Options, Uri
 
 
 class CurateSettings(Options):
+    topic = "Options"
+
     pool: Uri = Field(description="Clips in WM4VLA's layout, each with its skeleton video.")
     out: Uri = Field(description="The folder or S3 prefix of the new benchmark.")
     samples: int = Field(ge=1, description="How many samples the benchmark gets.")

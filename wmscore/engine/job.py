@@ -1,25 +1,89 @@
-"""Everything that a sweep is asked to do."""
+"""Everything that the engine is asked to do, and how a command's settings become it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from typing import Any
 
-from wmscore.engine.options import SweepOptions
+from wmscore import storage
+from wmscore.engine.options import NetworkOptions, OutputOptions, PoolOptions, ProtocolOptions
+from wmscore.errors import Refused
 from wmscore.inputs.generations import Generations
 from wmscore.inputs.sample import Sample
 from wmscore.protocol import Protocol
-from wmscore.results.options import VerdictOptions
-from wmscore.scorers.setup import Setup
+from wmscore.results.options import VerdictOptions, check_rank_by
+from wmscore.scorers.base import Metric
+from wmscore.scorers.registry import MetricOptions
+from wmscore.scorers.setup import Scorer, set_up
+from wmscore.storage.store import Store
+
+# What costs more than this for a clip runs without a GPU only when it is named.
+_SLOW_CORE_SECONDS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    samples: Sequence[Sample]
-    generations: Generations
-    setup: Setup
-    options: SweepOptions
+    # By metric name.
+    scorers: Mapping[str, Scorer]
+    store: Store
+    samples: Sequence[Sample] = ()
+    generations: Generations = field(default_factory=dict)
     protocol: Protocol = field(default_factory=Protocol)
+    baselines: bool = True
+    device: str = "cpu"
+    batch_size: int | None = None
+    pools: PoolOptions = field(default_factory=PoolOptions)
     verdict: VerdictOptions = field(default_factory=VerdictOptions)
-    # For run.json, and the sentences that the headline should carry.
+    # For run.json.
     settings: Mapping[str, Any] = field(default_factory=dict)
-    warnings: Sequence[str] = ()
+    # What the headline should carry: why each metric that was not named cannot run, and other sentences.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(f"{name} was left out: {why}." for name, why in self.left_out.items()), *self.remarks]
+
+
+def build_job(
+    settings: MetricOptions,
+    metrics: Sequence[Metric],
+    choose_device: Callable[[str], str],
+    protocol: str = "native",
+    store: Store | None = None,
+    **parts: Any,
+) -> Job:
+    """Refuses what is wrong with the settings, and finds the weights. The store defaults to the settings'."""
+    networks, verdict = NetworkOptions.of(settings), VerdictOptions.of(settings)
+    frames = ProtocolOptions.of(settings).protocol_for(protocol)
+    device = choose_device(networks.device) if any(metric.used_networks for metric in metrics) else "cpu"
+    named, left_out = [metric.name for metric in settings.choice.named], dict(settings.choice.broken)
+    for metric in metrics:
+        if absent := next((package for package in metric.packages if not find_spec(package)), None):
+            left_out[metric.name] = f"it needs the package {absent}, which is not installed"
+            if metric.name in named:
+                raise Refused(f"{metric.name} cannot run: {left_out[metric.name]}")
+        elif device == "cpu" and metric.core_seconds > _SLOW_CORE_SECONDS and metric.name not in named:
+            left_out[metric.name] = "without a GPU it takes minutes a clip. --metrics can name it"
+    metrics = [*settings.registry.checks, *(metric for metric in metrics if metric.name not in left_out)]
+    check_rank_by(verdict, metrics)
+    if store is None:
+        output = OutputOptions.of(settings)
+        storage.check_writable(output.out)
+        storage.check_writable(output.store_uri)
+        store = Store(output.store_uri)
+    return Job(
+        scorers={
+            m.name: set_up(m, networks.weights, device, networks.precision, settings.registry.is_built_in(m))
+            for m in metrics
+        },
+        store=store,
+        protocol=frames,
+        device=device,
+        batch_size=networks.batch_size,
+        pools=PoolOptions.of(settings),
+        verdict=verdict,
+        settings=settings.recorded(),
+        left_out=left_out,
+        **parts,
+    )

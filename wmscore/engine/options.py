@@ -1,36 +1,81 @@
-"""Where a sweep writes, and what it runs on."""
+"""The settings that every job shares, by topic."""
 
 import os
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import Field, PositiveInt
 
-from wmscore import storage
+from wmscore.errors import Refused
+from wmscore.options import AnyCase, Commas, Options, Uri, split_at
+from wmscore.protocol import PROTOCOLS, Protocol
+from wmscore.results.options import VerdictOptions
+from wmscore.scorers.registry import MetricOptions
 
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
 
-
-def _uri(value: Any) -> Any:
-    if isinstance(value, str) and not value.strip():
-        raise ValueError("expected a path or an s3:// URI")
-    return storage.resolve(value) if isinstance(value, str | os.PathLike) else value
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
-def _lowered(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-Uri = Annotated[str, BeforeValidator(_uri)]
-AnyCase = BeforeValidator(_lowered)
-
-
-class SweepOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, allow_inf_nan=False)
+class OutputOptions(Options):
+    topic: ClassVar[str] = "Where results go"
 
     out: Uri = Field(description="The folder or S3 prefix for the tables and the report.")
     store: Uri | None = Field(
         None, description="The record store; sweeps may share one. Default: OUT/records."
     )
+
+    @property
+    def store_uri(self) -> str:
+        return self.store or f"{self.out}/records"
+
+
+class ProtocolOptions(Options):
+    topic: ClassVar[str] = "Which frames are scored"
+
+    protocol: Annotated[Literal["wm4vla", "native"], AnyCase] | None = Field(
+        None,
+        description="wm4vla: the first 49 frames at 480×640. native: the reference's own length and size. "
+        "Default: wm4vla for that benchmark, else native.",
+    )
+    window: PositiveInt | None = Field(None, description="Score only this many frames from the start.")
+    size: Annotated[tuple[PositiveInt, PositiveInt], split_at(r"[xX×,\s]+")] | None = Field(
+        None, description="Stretch the frames to HEIGHTxWIDTH, such as 480x640."
+    )
+    context: int = Field(
+        1, ge=0, description="Leading frames that the model was given; per-frame metrics skip them."
+    )
+    crop: Annotated[tuple[Share, Share, Share, Share], Commas] | None = Field(
+        None,
+        description="Keep LEFT,TOP,WIDTH,HEIGHT of each generated frame: 0.5,0,0.5,1 is the right half.",
+    )
+    array_range: Annotated[tuple[float, float], Commas] | None = Field(
+        None, description="Black and white in arrays that are not uint8, such as 0,1 or -1,1."
+    )
+
+    def protocol_for(self, default: str = "native") -> Protocol:
+        named = PROTOCOLS[self.protocol or default]
+        protocol = replace(named, **self.model_dump(include={"window", "size", "context"}, exclude_none=True))
+        if protocol.window and protocol.context >= protocol.window:
+            raise Refused(
+                f"a context of {protocol.context} frames leaves none of the {protocol.window} to score"
+            )
+        if self.size and self.size[0] * self.size[1] > 4096 * 4096:
+            raise Refused("--size is above the limit of 4096×4096 pixels")
+        if self.crop and not all(0 < self.crop[i + 2] <= 1.001 - self.crop[i] for i in (0, 1)):
+            raise Refused(
+                "--crop must be LEFT,TOP,WIDTH,HEIGHT of a box inside the frame, such as 0.5,0,0.5,1"
+            )
+        if self.array_range and self.array_range[0] >= self.array_range[1]:
+            raise Refused("--array-range must be LOW,HIGH, such as 0,1")
+        # Changed frames are no longer the published protocol, and must not be labelled as it.
+        name = named.name if protocol == named else f"{named.name} (modified)"
+        return replace(protocol, name=name, crop=self.crop, array_range=self.array_range)
+
+
+class NetworkOptions(Options):
+    topic: ClassVar[str] = "Networks"
+
     weights: Uri | None = Field(
         default_factory=lambda: os.environ.get("WMSCORE_WEIGHTS") or None,
         description="A folder or S3 prefix of weight files (WMSCORE_WEIGHTS). Default: download them once.",
@@ -43,7 +88,14 @@ class SweepOptions(BaseModel):
         "exact",
         description="exact: float32, but the VAE in bfloat16 on a GPU. fast: bfloat16 where it is faster.",
     )
-    baselines: bool = Field(True, description="Also score the (frozen) and (reference) baselines.")
+    batch_size: int | None = Field(
+        None, ge=1, description="Frames per forward pass. Default: 4 on CPUs and 64 on GPUs."
+    )
+
+
+class PoolOptions(Options):
+    topic: ClassVar[str] = "Workers"
+
     workers: int | None = Field(
         None,
         ge=1,
@@ -53,13 +105,14 @@ class SweepOptions(BaseModel):
     cpu_workers: int | None = Field(
         None, ge=1, description="The most CPU actors. Default: to match --workers."
     )
-    batch_size: int | None = Field(
-        None, ge=1, description="Frames per forward pass. Default: 4 on CPUs and 64 on GPUs."
-    )
     stall_seconds: float = Field(
         600, gt=0, description="An actor that reads no frame for this long counts as hung, and is restarted."
     )
 
-    @property
-    def store_uri(self) -> str:
-        return self.store or f"{self.out}/records"
+
+class ScoringOptions(VerdictOptions, NetworkOptions, ProtocolOptions, MetricOptions):
+    """How clips are scored, whether they come from files or from a training loop."""
+
+    topic: ClassVar[str] = MetricOptions.topic
+
+    baselines: bool = Field(True, description="Also score the (frozen) and (reference) baselines.")

@@ -1,23 +1,22 @@
-"""What each pair's records are called, and which of them are still to be made."""
+"""A job's clips as tasks, and those that are still to do as units of work."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from natsort import natsorted
 
 from wmscore.engine.job import Job
-from wmscore.inputs.sample import Sample, files_in
+from wmscore.engine.keys import Keys
+from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
 from wmscore.schema import FROZEN, REFERENCE, Outcome
-from wmscore.scorers import video
 from wmscore.scorers.base import Metric
-from wmscore.storage.store import digest
-from wmscore.storage.versions import versions
 
 Role = Literal["generation", "frozen", "reference"]
+# What failed in this run: whole tasks by their id, and single metrics by their record's key.
+Failures = dict[str, Outcome]
 
 # More would share the reference's LPIPS features further, and leave fewer checkpoints whole when cut short.
 MOST_CHECKPOINTS_PER_UNIT = 8
@@ -42,17 +41,17 @@ class Unit:
 
     sample: Sample
     tasks: Sequence[Task]
-    # Where each metric keeps the reference's arrays that its pairs need, such as latents.
-    reference_keys: Mapping[str, str]
+    # By metric, the hash of all that its records depend on but the generation.
+    contexts: Mapping[str, str]
 
 
 def _applies(metric: Metric, sample: Sample, role: Role, baselines: bool) -> bool:
-    if not all(getattr(sample, field) for field in metric.needs):
+    if not sample.has(metric.needs):
         return False
     if role == "generation":
         return True
     if role == "frozen":
-        return baselines and metric is not video.METRIC
+        return baselines and bool(metric.score_names)
     return bool(metric.feature_sets) or (baselines and any(not c.uses_reference for c in metric.columns))
 
 
@@ -61,34 +60,9 @@ class Plan:
         self.job = job
         self.samples = {sample.id: sample for sample in job.samples}
         self.checkpoints = natsorted(job.generations)
-        self._fields = {name: sorted({"video", *m.needs, *m.reads}) for name, m in job.setup.metrics.items()}
-        fields = {field for names in self._fields.values() for field in names}
-        values = [getattr(sample, field) for sample in job.samples for field in fields]
-        values += [source for found in job.generations.values() for source in found.values()]
-        self._versions = versions(file for value in values for file in files_in(value))
-        # All that a record depends on but the generation, by sample and metric.
-        self._contexts = {sample.id: self._context_of(sample) for sample in job.samples}
+        self.keys = Keys(job)
         self.tasks = {
             (task.checkpoint, sample.id): task for sample in job.samples for task in self._tasks_of(sample)
-        }
-
-    def version_of(self, value: object) -> object:
-        return [self._versions[file.uri] for file in files_in(value)] or value
-
-    @cached_property
-    def _identities(self) -> dict[str, str]:
-        # A protocol's name is only a label for its settings.
-        protocol = asdict(replace(self.job.protocol, name=""))
-        return {
-            name: digest(name, self.job.setup.identity(name), protocol) for name in self.job.setup.metrics
-        }
-
-    def _context_of(self, sample: Sample) -> dict[str, str]:
-        return {
-            name: digest(
-                self._identities[name], [self.version_of(getattr(sample, field)) for field in fields]
-            )
-            for name, fields in self._fields.items()
         }
 
     def _tasks_of(self, sample: Sample) -> Iterator[Task]:
@@ -101,20 +75,18 @@ class Plan:
             return
         if sample.video:
             clips += [(REFERENCE, "reference", sample.video), (FROZEN, "frozen", sample.video)]
-        metrics, contexts = self.job.setup.metrics.values(), self._contexts[sample.id]
         for checkpoint, role, source in clips:
-            clip = digest(role, self.version_of(source))
-            names = [m.name for m in metrics if _applies(m, sample, role, self.job.options.baselines)]
-            keys = {name: f"scores/{name}/{digest(contexts[name], clip)}.npz" for name in names}
-            if keys:
-                yield Task(digest(sample.id, contexts, clip), checkpoint, role, source, keys)
+            names = [n for n, m in self.job.scorers.items() if _applies(m, sample, role, self.job.baselines)]
+            if names:
+                id, keys = self.keys.of_clip(sample.id, role, source, names)
+                yield Task(id, checkpoint, role, source, keys)
 
-    def units(self, absent: Collection[str], skipped: Collection[str], workers: int) -> list[Unit]:
+    def units(self, absent: Collection[str], failures: Failures, workers: int = 1) -> list[Unit]:
         """The work that makes the `absent` records: a few checkpoints at a time, so they finish whole."""
         waiting: dict[str, list[tuple[str, Task]]] = defaultdict(list)
-        seen = set(skipped)
+        seen = set(failures)
         for (checkpoint, sample), task in self.tasks.items():
-            keys = {name: key for name, key in task.keys.items() if key in absent}
+            keys = {name: key for name, key in task.keys.items() if key in absent and key not in failures}
             if keys and task.id not in seen:
                 seen.add(task.id)
                 waiting[checkpoint].append((sample, replace(task, keys=keys)))
@@ -131,13 +103,10 @@ class Plan:
             for sample, task in tasks:
                 by_sample[sample].append(task)
         for sample in sorted(by_sample):
-            keys = {
-                name: f"references/{name}/{context}.npz" for name, context in self._contexts[sample].items()
-            }
-            yield Unit(self.samples[sample], by_sample[sample], keys)
+            yield Unit(self.samples[sample], by_sample[sample], self.keys.contexts[sample])
 
-    def outcomes(self, failures: Mapping[str, Outcome]) -> dict[tuple[str, str], Outcome]:
-        """By checkpoint and sample, given the failed tasks by id. Baselines are there where they apply."""
+    def outcomes(self, failures: Failures) -> dict[tuple[str, str], Outcome]:
+        """By checkpoint and sample. Baselines are there where they apply."""
         ok, missing = Outcome("ok"), Outcome("missing", "no generation was found")
         faults = {id: Outcome("failed", s.problem, True) for id, s in self.samples.items() if s.problem}
         for (_, sample), task in self.tasks.items():
@@ -160,3 +129,10 @@ class Plan:
                 for metric in task.keys:
                     members[checkpoint, metric].append(sample)
         return {pair: tuple(sorted(samples)) for pair, samples in members.items()}
+
+    def duplicate_checkpoints(self) -> Iterator[str]:
+        first_with: dict[tuple[str, ...], str] = {}
+        for name in self.checkpoints:
+            clips = tuple(task.id for sample in self.samples if (task := self.tasks.get((name, sample))))
+            if clips and first_with.setdefault(clips, name) != name:
+                yield f"{name} has the same files as {first_with[clips]}."

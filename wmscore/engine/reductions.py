@@ -2,33 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from threading import Lock
-from typing import Self, TypeVar
+from typing import Self
 
 from wmscore import storage
-from wmscore.engine.executors.ray.process import release_freed_memory
-from wmscore.engine.plan import Plan
+from wmscore.engine.plan import Failures, Plan
+from wmscore.engine.process import release_freed_memory
 from wmscore.errors import WmscoreError
-from wmscore.results import reduce
-from wmscore.results.evidence import Request
 from wmscore.results.reduce import Reducer, Reduction
-from wmscore.schema import REFERENCE, Declaration, Identity, Record
-from wmscore.storage.store import Store, digest
-
-T = TypeVar("T")
+from wmscore.results.scoresheet import Request
+from wmscore.schema import REFERENCE, Declaration, Identity, Null, Record
+from wmscore.storage.store import Store
 
 
 class LostRecords(WmscoreError):
     def __init__(self, keys: set[str]) -> None:
         super().__init__(f"{len(keys)} records, such as {min(keys)}, stay damaged after being made again")
         self.keys = keys
-
-
-def narrowed(value: object, kind: type[T]) -> T:
-    """A subclass's instance as its base dataclass."""
-    return kind(**{field.name: getattr(value, field.name) for field in fields(kind)})  # type: ignore[arg-type]
 
 
 # The reduction by its key; or nothing, and the keys of the records that stood in its way.
@@ -45,6 +37,8 @@ class Batch:
     reference_keys: Sequence[str]
     # Each reduction's key, and its records' keys in the samples' order.
     members: Mapping[str, Sequence[str]]
+    # By key, what stands for a record whose metric raised. The next run tries again, so it is never stored.
+    stand_ins: Mapping[str, Record] = field(default_factory=dict)
 
     def parts(self, size: int) -> Iterator[Self]:
         members = list(self.members.items())
@@ -68,80 +62,95 @@ class Batch:
             if lost or lost_references:
                 return {}, lost | lost_references
             content = reducer(records).to_bytes()
-            self.store.put(key, content)
+            if self.stand_ins.keys().isdisjoint([*self.members[key], *self.reference_keys]):
+                self.store.put(key, content)
             return {key: Reduction.from_bytes(content)}, set()
 
         return [partial(reduced, key) for key in self.members]
 
     def _read(self, keys: Sequence[str]) -> tuple[dict[str, Record], set[str]]:
         """The records by sample, and the keys of those that are damaged or gone."""
-        records = storage.concurrently(lambda key: self.store.get(key, Record.from_bytes), keys)
-        lost = {key for key, record in zip(keys, records, strict=True) if record is None}
-        return {s.id: record for s, record in zip(self.samples, records, strict=False) if record}, lost
+        records, lost = read_records(self.store, keys, self.stand_ins)
+        return {
+            s.id: records[key] for s, key in zip(self.samples, keys, strict=False) if key in records
+        }, lost
 
 
-Spread = Callable[[list[Batch]], list[Reduced]]
+def read_records(
+    store: Store, keys: Sequence[str], stand_ins: Mapping[str, Record]
+) -> tuple[dict[str, Record], set[str]]:
+    """The records by key, and the keys of those that are damaged or gone."""
+    found = storage.concurrently(lambda key: stand_ins.get(key) or store.get(key, Record.from_bytes), keys)
+    records = {key: record for key, record in zip(keys, found, strict=True) if record}
+    return records, set(keys) - records.keys()
+
+
+def stand_ins_for(plan: Plan, failures: Failures) -> dict[str, Record]:
+    """The nulls count against the checkpoint, lest it be ranked on only the clips that a metric bears."""
+    return {
+        key: plan.job.scorers[metric].unmeasured(Null(str(failures[key].reason), own_fault=True))
+        for task in (plan.tasks.values() if failures else ())
+        for metric, key in task.keys.items()
+        if key in failures
+    }
 
 
 class Reductions:
-    def __init__(self, plan: Plan, store: Store, spread: Spread) -> None:
-        self._plan, self._store, self._spread = plan, store, spread
-        self._identities = {id: narrowed(sample, Identity) for id, sample in plan.samples.items()}
-        self._groupings = {id: digest(astuple(identity)) for id, identity in self._identities.items()}
+    """`reduce` is the executor's: it runs batches side by side."""
+
+    def __init__(self, plan: Plan, reduce: Callable[[list[Batch]], list[Reduced]]) -> None:
+        self._plan, self._reduce = plan, reduce
         self._known: dict[str, Reduction | None] = {}
 
-    def unproven_records(self) -> set[str]:
-        """The plan's record keys, less those that a stored reduction stands for. On a rerun that is none."""
+    def absent_records(self) -> set[str]:
+        """A stored reduction stands for its records, so a rerun lists none of them."""
         requests = [Request(*pair, ids) for pair, ids in self._plan.scored(self._plan.outcomes({})).items()]
-        keys = self._look_up(requests)
         proven, unproven = set[str](), set[str]()
-        for request, key in zip(requests, keys, strict=True):
+        for request, key in zip(requests, self._look_up(requests), strict=True):
             if self._known[key]:
                 proven.update(self._record_keys(request))
             else:
                 unproven.update(self._record_keys(request), self._reference_keys(request))
-        return unproven - proven
+        return unproven - proven - self._plan.job.store.present(unproven - proven)
 
-    def __call__(self, requests: Sequence[Request]) -> list[Reduction]:
-        keys = self._look_up(requests)
+    def of(self, requests: Sequence[Request], stand_ins: Mapping[str, Record]) -> dict[Request, Reduction]:
+        """Reads them from the store, and makes those that are not there."""
+        keys = dict(zip(requests, self._look_up(requests), strict=True))
         waiting: dict[tuple[str, tuple[str, ...]], dict[str, Request]] = defaultdict(dict)
-        for request, key in zip(requests, keys, strict=True):
+        for request, key in keys.items():
             if not self._known[key]:
                 waiting[request.metric, request.samples][key] = request
-        batches = [self._batch(alike) for alike in waiting.values()]
         lost: set[str] = set()
-        for made, unreadable in self._spread(batches) if batches else ():
+        for made, unreadable in self._reduce([self._batch(alike, stand_ins) for alike in waiting.values()]):
             self._known |= made
             lost |= unreadable
         if lost:
             raise LostRecords(lost)
-        return [reduction for key in keys if (reduction := self._known[key])]
+        return {request: reduction for request, key in keys.items() if (reduction := self._known[key])}
 
     def _look_up(self, requests: Sequence[Request]) -> list[str]:
-        keys = [self._key(request) for request in requests]
+        keys = [self._plan.keys.of_reduction(r.metric, r.samples, self._record_keys(r)) for r in requests]
         new = list(set(keys) - self._known.keys())
-        found = storage.concurrently(lambda key: self._store.get(key, Reduction.from_bytes), new)
+        found = storage.concurrently(lambda key: self._plan.job.store.get(key, Reduction.from_bytes), new)
         self._known |= zip(new, found, strict=True)
         return keys
-
-    def _key(self, request: Request) -> str:
-        # A record's key covers its reference's version, and so the reference's features too.
-        members = self._record_keys(request), [self._groupings[id] for id in request.samples]
-        return f"reductions/{request.metric}/{digest(reduce.VERSION, members)}.npz"
 
     def _record_keys(self, request: Request) -> list[str]:
         return [self._plan.tasks[request.checkpoint, id].keys[request.metric] for id in request.samples]
 
     def _reference_keys(self, request: Request) -> list[str]:
-        has_sets = self._plan.job.setup.metrics[request.metric].feature_sets
+        has_sets = self._plan.job.scorers[request.metric].feature_sets
         return self._record_keys(request._replace(checkpoint=REFERENCE)) if has_sets else []
 
-    def _batch(self, requests: Mapping[str, Request]) -> Batch:
+    def _batch(self, requests: Mapping[str, Request], stand_ins: Mapping[str, Record]) -> Batch:
         first = next(iter(requests.values()))
+        scorer = self._plan.job.scorers[first.metric]
         return Batch(
-            self._store,
-            narrowed(self._plan.job.setup.metrics[first.metric], Declaration),
-            [self._identities[id] for id in first.samples],
+            self._plan.job.store,
+            # Without its code, which a worker that reduces need not have.
+            Declaration(**{each.name: getattr(scorer, each.name) for each in fields(Declaration)}),
+            [self._plan.samples[id].identity for id in first.samples],
             self._reference_keys(first),
             {key: self._record_keys(request) for key, request in requests.items()},
+            stand_ins,
         )

@@ -1,40 +1,179 @@
-"""A unit's clips, as an actor opens them."""
+"""Opening a pair and scoring it. Every executor and every command comes through here."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from wmscore.engine.plan import Task, Unit
-from wmscore.errors import BadInput, Unavailable
+import numpy as np
+
+from wmscore.engine.keys import reference_key
+from wmscore.engine.plan import Failures, Task, Unit
+from wmscore.errors import BadInput, Refused, Unavailable, WmscoreError, one_line
+from wmscore.inputs.sample import files_in
 from wmscore.inputs.video import Clip, Frozen, Generation
 from wmscore.protocol import Protocol
+from wmscore.schema import Null, Outcome, Record
+from wmscore.scorers.pair import Arrays, Pair, SampleView
+from wmscore.scorers.setup import Scorer
+from wmscore.storage.store import Store
 
 
-class ReferenceFault(Exception):
-    """No checkpoint is to blame."""
+class DeviceLost(WmscoreError):
+    """The GPU stays unusable to this process."""
 
 
-class UnitClips:
-    """The reference is opened once; each task's clip is let go when its turn is over."""
+@dataclass
+class OpenUnit:
+    """A unit's clips. The reference is opened once; each task's clip is let go when its turn is over."""
 
-    def __init__(self, unit: Unit, protocol: Protocol, heartbeat: Callable[[], None]) -> None:
-        self.unit, self._protocol, self._heartbeat = unit, protocol, heartbeat
-        self.memo: dict[str, Any] = {}
-        self._reference: Clip | None = None
+    unit: Unit
+    protocol: Protocol
+    heartbeat: Callable[[], None] = lambda: None
+    # False where an earlier stage has read the reference to its end.
+    validates: bool = True
 
-    def reference(self, prepare: Callable[[Clip], None]) -> Clip | None:
-        if self._reference is None and self.unit.sample.video:
+    @cached_property
+    def reference(self) -> Clip | None:
+        if self.unit.sample.video is None:
+            return None
+        clip = Clip(self.unit.sample.video.fetched(), self.protocol, None, self.heartbeat)
+        clip.validate() if self.validates else clip.preload()
+        self.unit = replace(self.unit, sample=replace(self.unit.sample, video=clip.source))
+        return clip
+
+    def clip(self, task: Task) -> Clip:
+        if task.role == "generation" or self.reference is None:
+            return Generation(task.source.fetched(), self.protocol, self.reference, self.heartbeat)
+        return Frozen(self.reference) if task.role == "frozen" else self.reference
+
+
+class Scored(NamedTuple):
+    # The records to store, by key.
+    records: dict[str, bytes]
+    failures: Failures
+    clip: Clip | None
+
+
+@dataclass
+class PairScorer:
+    """What a process keeps from pair to pair: its metrics, their loaded networks, and the batch size."""
+
+    scorers: Mapping[str, Scorer]
+    store: Store
+    device: str
+    batch_size: int
+    _loaded: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    _reported: set[str] = field(default_factory=set)
+
+    def networks_of(self, scorer: Scorer) -> dict[str, Any]:
+        """Loads each network once, however many metrics use it."""
+        keys = {
+            name: (w.network.loader, w.fingerprint, scorer.dtypes[name]) for name, w in scorer.weights.items()
+        }
+        for name, key in keys.items():
+            if key not in self._loaded:
+                self._loaded[key] = scorer.weights[name].load(self.device, scorer.dtypes[name])
+        return {name: self._loaded[key] for name, key in keys.items()}
+
+    def score_pair(self, clips: OpenUnit, task: Task, clip: Clip | None = None) -> Scored:
+        """A file that cannot be used fails the pair. A metric that raises fails only its own record."""
+        records: dict[str, bytes] = {}
+        failures: Failures = {}
+        wanted = [scorer for name, scorer in self.scorers.items() if name in task.keys]
+        # After the checks, those that read more of the sample: a pass that they share then serves the rest.
+        wanted.sort(key=lambda scorer: (bool(scorer.score_names), -len(scorer.sample_fields)))
+        reference_at_fault = True
+        try:
+            reference = clips.reference
+            reference_at_fault = task.role == "reference"
+            clip = clip or clips.clip(task)
+            pair = partial(
+                Pair, generation=clip, reference=reference, wanted=frozenset(s.name for s in wanted)
+            )
+            for scorer in wanted:
+                clips.heartbeat()
+                try:
+                    records[task.keys[scorer.name]] = self._record(scorer, clips, pair).to_bytes()
+                except (BadInput, Unavailable, DeviceLost):
+                    raise
+                except (Exception, SystemExit) as error:
+                    if not scorer.score_names:
+                        raise
+                    failures[task.keys[scorer.name]] = Outcome("failed", self._reason(error))
+        except DeviceLost:
+            raise
+        except Exception as error:
+            own_files = {file.uri for value in vars(clips.unit.sample).values() for file in files_in(value)}
+            reference_at_fault |= isinstance(error, Unavailable) and error.uri in own_files
+            whose = "the reference cannot be used: " if reference_at_fault else ""
+            failures[task.id] = Outcome("failed", whose + self._reason(error), reference_at_fault)
+        return Scored(records, failures, clip)
+
+    def _record(self, scorer: Scorer, clips: OpenUnit, pair: Callable[..., Pair]) -> Record:
+        sample = SampleView(**{name: getattr(clips.unit.sample, name) for name in scorer.sample_fields})
+        given = pair(sample=sample, options=scorer.options, context=clips.protocol.context)
+        given.stored = partial(self._stored, scorer.name, clips)
+        given.networks = self.networks_of(scorer)
+        while True:
             try:
-                source = self.unit.sample.video.fetched()
-                clip = Clip(source, self._protocol, self._heartbeat)
-                prepare(clip)
-            except (BadInput, Unavailable) as error:
-                raise ReferenceFault(f"the reference cannot be used: {error}") from error
-            self._reference = clip
-            self.unit = replace(self.unit, sample=replace(self.unit.sample, video=source))
-        return self._reference
+                with self._inference() if scorer.weights else nullcontext():
+                    return _checked(scorer, scorer.score(replace(given, batch_size=self.batch_size)))
+            except RuntimeError as error:
+                torch = sys.modules.get("torch")
+                if "CUDA error" in str(error):
+                    raise DeviceLost(one_line(error)) from error
+                if not (torch and isinstance(error, torch.OutOfMemoryError)) or self.batch_size == 1:
+                    raise
+            self.batch_size //= 2
+            (clips.reference or given.generation).remembered.clear()
+            torch.cuda.empty_cache()
 
-    def of(self, task: Task) -> Clip:
-        if task.role == "generation" or self._reference is None:
-            return Generation(task.source, self._protocol, self._reference, self._heartbeat)
-        return Frozen(self._reference) if task.role == "frozen" else self._reference
+    def _inference(self) -> Any:
+        from wmscore.networks.runtime import Runtime
+
+        return Runtime.inference()
+
+    def _stored(self, metric: str, clips: OpenUnit, name: str, compute: Callable[[], Arrays]) -> Arrays:
+        key = reference_key(metric, clips.unit.contexts[metric], name)
+        assert clips.reference is not None
+        if key not in clips.reference.remembered:
+            record = self.store.get(key, Record.from_bytes)
+            if record is None:
+                record = Record(arrays=compute())
+                self.store.put(key, record.to_bytes())
+            clips.reference.remembered[key] = record.arrays
+        return clips.reference.remembered[key]
+
+    def _reason(self, error: BaseException) -> str:
+        if isinstance(error, WmscoreError):
+            return str(error)
+        # A bug that one odd input brings out must not cost the night, nor fill its log.
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(last.filename).name}, line {last.lineno}"
+        if place not in self._reported:
+            self._reported.add(place)
+            traceback.print_exception(error)
+        return f"unexpected {type(error).__name__}: {one_line(error)} ({place})"
+
+
+def _checked(scorer: Scorer, record: Record) -> Record:
+    """Catches what would otherwise spoil the tables of every metric, hours later."""
+    if not isinstance(record, Record):
+        raise Refused(f"{scorer.name} must return a Record, not {type(record).__name__}")
+    if strays := record.scores.keys() - scorer.unmeasured(Null("")).scores.keys():
+        raise Refused(f"{scorer.name} returns the score {min(strays)}, which is not among its columns")
+    shapes = [(name, series, 1, "(frames,)") for name, series in record.frames.items()]
+    sets = [each.array for each in scorer.feature_sets if each.array in record.arrays]
+    for name, array, axes, shape in shapes + [(n, record.arrays[n], 2, "(rows, dimensions)") for n in sets]:
+        if np.ndim(array) != axes or np.asarray(array).dtype.kind not in "biuf" or not np.size(array):
+            raise Refused(f"{name} of {scorer.name} must be numbers of shape {shape}, not {np.shape(array)}")
+    spoiled = Null("it is NaN or infinite", own_fault=True)
+    scores = {
+        n: v if isinstance(v, Null) or np.isfinite(float(v)) else spoiled for n, v in record.scores.items()
+    }
+    return replace(record, scores=scores, notes={name: str(note) for name, note in record.notes.items()})

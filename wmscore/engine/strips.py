@@ -1,43 +1,54 @@
 """The report's film strips, made once and stored."""
 
-from dataclasses import asdict
+import base64
 
 import numpy as np
 
-from wmscore.engine.plan import Plan
+from wmscore import storage
+from wmscore.engine.plan import Plan, Unit
+from wmscore.engine.score_pair import OpenUnit
 from wmscore.errors import BadInput, Unavailable
+from wmscore.inputs.video import Clip
+from wmscore.report.filmstrip import film_strip
+from wmscore.report.folder import Results
 from wmscore.schema import pack, unpack
-from wmscore.scorers import video
-from wmscore.storage.store import Store, digest
+from wmscore.scorers.checks import CHECKS
+from wmscore.storage.store import digest
 
 _FRAMES = 5
 
 
-def film_strip(plan: Plan, store: Store, checkpoint: str, sample: str) -> bytes | None:
-    task = plan.tasks[checkpoint, sample]
-    if video.METRIC.name not in task.keys:
-        return None
-    key = f"strips/{digest(task.keys[video.METRIC.name], asdict(plan.job.protocol))}.npz"
-    if stored := store.get(key, unpack):
+def with_film_strips(results: Results, plan: Plan) -> Results:
+    """Fills in the pictures of the clips that the results name. One that cannot be read stays None."""
+    strips = [
+        s for kind in ("worst", "regressions") for shown in results.exhibits[kind] for s in shown["strips"]
+    ]
+    pairs = list(dict.fromkeys((strip["checkpoint"], strip["sample"]) for strip in strips))
+    jpegs = dict(zip(pairs, storage.concurrently(lambda pair: _stored(plan, *pair), pairs), strict=True))
+    for strip in strips:
+        jpeg = jpegs[strip["checkpoint"], strip["sample"]]
+        strip["jpeg"] = jpeg and base64.b64encode(jpeg).decode()
+    return results
+
+
+def _stored(plan: Plan, checkpoint: str, sample: str) -> bytes | None:
+    job, task = plan.job, plan.tasks[checkpoint, sample]
+    key = f"strips/{digest(task.keys[CHECKS.name], job.protocol.definition())}.npz"
+    if stored := job.store.get(key, unpack):
         return stored[1]["jpeg"].tobytes()
     try:
-        jpeg = _drawn(plan, checkpoint, sample)
+        clips = OpenUnit(Unit(plan.samples[sample], [task], {}), job.protocol, validates=False)
+        jpeg = _drawn(clips.reference, clips.clip(task))
     except (BadInput, Unavailable):
         return None
-    store.put(key, pack({}, {"jpeg": np.frombuffer(jpeg, np.uint8)}))
+    job.store.put(key, pack({}, {"jpeg": np.frombuffer(jpeg, np.uint8)}))
     return jpeg
 
 
-def _drawn(plan: Plan, checkpoint: str, sample: str) -> bytes:
-    from wmscore.inputs.video import Clip, Generation
-    from wmscore.report import filmstrip
-
-    source, protocol = plan.samples[sample].video, plan.job.protocol
-    reference = Clip(source.fetched(), protocol) if source else None
-    generation = Generation(plan.tasks[checkpoint, sample].source.fetched(), protocol, reference)
+def _drawn(reference: Clip | None, generation: Clip) -> bytes:
     numbers = np.unique(np.linspace(0, generation.length - 1, _FRAMES).round().astype(int)).tolist()
 
     def picked(clip: Clip) -> np.ndarray:
         return np.stack([frame for number, frame in enumerate(clip.frames()) if number in numbers])
 
-    return filmstrip.film_strip(picked(reference) if reference else None, picked(generation), numbers)
+    return film_strip(picked(reference) if reference else None, picked(generation), numbers)

@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from typing import Literal
 
 from wmscore import storage
-from wmscore.errors import Refused
-from wmscore.inputs import rows as tables
-from wmscore.inputs.rows import Row
+from wmscore.errors import BadInput, Refused
+from wmscore.inputs.intrinsics import Intrinsics
+from wmscore.inputs.rows import TABLE_SUFFIXES, Row, read_rows
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source, clips_in, source_at
 from wmscore.storage import File
@@ -57,9 +57,9 @@ def read_benchmark(uri: str) -> Benchmark:
 
 
 def _from_file(file: File, files: Mapping[str, File] | None = None) -> Benchmark:
-    if file.suffix not in tables.SUFFIXES:
+    if file.suffix not in TABLE_SUFFIXES:
         raise Refused(f"--benchmark takes a folder, or a JSON, JSON Lines or CSV file, not {file.name}")
-    rows, root = tables.read_rows(file), posixpath.dirname(file.uri)
+    rows, root = read_rows(file), posixpath.dirname(file.uri)
     if "camera" in rows[0].cells and not rows[0].cells.keys() & {"id", "video"}:
         listed = files or storage.list_files(root)
         return Benchmark("wm4vla", [_wm4vla_sample(row, listed) for row in rows])
@@ -67,7 +67,7 @@ def _from_file(file: File, files: Mapping[str, File] | None = None) -> Benchmark
 
 
 def _from_folder(uri: str, files: Mapping[str, File]) -> Benchmark:
-    for name in (SPLIT_FILE, *(f"manifest{suffix}" for suffix in tables.SUFFIXES)):
+    for name in (SPLIT_FILE, *(f"manifest{suffix}" for suffix in TABLE_SUFFIXES)):
         if name in files:
             return _from_file(files[name], files)
     places = [path.split("/")[:3] for path in files if re.fullmatch(r"([^/]+/){3}rgb\.mp4", path)]
@@ -117,17 +117,11 @@ def _wm4vla_sample(row: Row, files: Mapping[str, File]) -> Sample:
     )
 
 
-def _intrinsics(row: Row) -> tuple[float, float, float, float] | None:
-    if "intrinsics" not in row.cells:
-        return None
-    text = row.cells["intrinsics"]
+def _intrinsics(row: Row) -> Intrinsics | None:
     try:
-        fx, fy, cx, cy = map(float, re.split(r"[,;\s]+", text.strip("[]() ")))
-        if 0 < fx < 20 and 0 < fy < 20 and 0 <= cx <= 1 and 0 <= cy <= 1:
-            return fx, fy, cx, cy
-    except ValueError:
-        pass
-    raise Refused(f"{row.place}: intrinsics must be FX,FY,CX,CY as shares of width and height, not {text!r}")
+        return Intrinsics.parse(row.cells["intrinsics"]) if "intrinsics" in row.cells else None
+    except BadInput as error:
+        raise Refused(f"{row.place}: {error}") from error
 
 
 def _manifest_sample(row: Row, root: str) -> Sample:

@@ -17,7 +17,6 @@ from wmscore.schema import NPY_HEADER_LOCK
 from wmscore.storage import File
 
 MAX_PIXELS = 4096 * 4096
-MAX_FRAMES = 100_000
 
 _OPTIONS = {
     # Other demuxers, playlists for example, would open whatever the file names.
@@ -108,10 +107,8 @@ def _array_frames(file: File, stream: IO[bytes], value_range: tuple[float, float
             for _ in range(shape[0] // max(step[0], 1)):
                 content = stream.read(math.prod(step) * dtype.itemsize)
                 for pixels in np.frombuffer(content, dtype).reshape(step, order="F" if transposed else "C"):
-                    levels = _levels(
-                        file, pixels.transpose(1, 2, 0) if channels_first else pixels, value_range
-                    )
-                    yield Frame(_rgb(levels), None, shape[0])
+                    frame = pixels.transpose(1, 2, 0) if channels_first else pixels
+                    yield Frame(rgb_levels(file.name, frame, value_range), None, shape[0])
     except BadInput:
         raise
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
@@ -140,21 +137,18 @@ def _clip_member(file: File, archive: zipfile.ZipFile) -> str:
     return clips[0]
 
 
-def _levels(file: File, pixels: np.ndarray, value_range: tuple[float, float] | None) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels
-    if value_range is None:
-        raise BadInput(f"{file.name} holds {pixels.dtype}; state its range, such as --array-range 0,1")
-    low, high = value_range
-    share = (pixels.astype(np.float32) - low) / (high - low)
-    # Decoders overshoot a little. Far outside, or NaN, the stated range is wrong.
-    if not (share.min() > -0.5 and share.max() < 1.5):
-        raise BadInput(
-            f"{file.name} has values from {pixels.min()} to {pixels.max()}, not {low:g} to {high:g}"
-        )
-    return np.rint(share.clip(0, 1) * 255).astype(np.uint8)
-
-
-def _rgb(pixels: np.ndarray) -> np.ndarray:
+def rgb_levels(name: str, pixels: np.ndarray, value_range: tuple[float, float] | None) -> np.ndarray:
+    """One grey, RGB or RGBA frame of any dtype as RGB uint8."""
+    if pixels.dtype != np.uint8:
+        if value_range is None:
+            raise BadInput(f"{name} holds {pixels.dtype}; state its range, such as --array-range 0,1")
+        low, high = value_range
+        share = (pixels.astype(np.float32) - low) / (high - low)
+        # Decoders overshoot a little. Far outside, or NaN, the stated range is wrong.
+        if not (share.min() > -0.5 and share.max() < 1.5):
+            raise BadInput(
+                f"{name} has values from {pixels.min()} to {pixels.max()}, not {low:g} to {high:g}"
+            )
+        pixels = np.rint(share.clip(0, 1) * 255).astype(np.uint8)
     grey = pixels.ndim == 2 or pixels.shape[2] == 1
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if grey else pixels[..., :3]

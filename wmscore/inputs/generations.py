@@ -4,11 +4,12 @@ import posixpath
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 
+from wmscore import storage
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import ARRAY_SUFFIXES, VIDEO_SUFFIXES, Source, clips_in, preferring_videos
+from wmscore.schema import BASELINES
 from wmscore.storage import File
 
 # By checkpoint, then by sample id.
@@ -103,15 +104,12 @@ def _splits(path: str) -> Iterator[tuple[str, str]]:
     return (("/".join(parts[:index]), "/".join(parts[index:])) for index in range(len(parts)))
 
 
-def select(names: Iterable[str], globs: Sequence[str]) -> tuple[set[str], list[str]]:
-    """The names that the globs select (all, without any), and the globs that select nothing."""
-    names = list(names)
+def files_in_folder(folder: str, without: Iterable[str]) -> dict[str, File]:
+    """By relative path. The output folders in `without` may lie among the inputs."""
+    own = tuple(f"{uri}/" for uri in without if uri.startswith(f"{folder}/"))
+    return {path: file for path, file in storage.list_files(folder).items() if not file.uri.startswith(own)}
 
-    def matching(glob: str) -> set[str]:
-        return {name for name in names if name == glob or fnmatchcase(name, glob)}
 
-    # A comma separates globs, unless it is part of a name.
-    parts = [part.strip() for glob in globs for part in ([glob] if matching(glob) else glob.split(","))]
-    matches = {part: matching(part) for part in parts if part}
-    selected = set().union(*matches.values()) if matches else set(names)
-    return selected, [glob for glob, found in matches.items() if not found]
+def check_checkpoint_names(names: Iterable[str]) -> None:
+    if taken := set(names) & set(BASELINES):
+        raise Refused(f"the checkpoint {min(taken)} has the name of a baseline; rename it")

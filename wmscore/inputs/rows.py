@@ -11,7 +11,7 @@ from wmscore.storage import File
 
 MAX_BYTES = 256 << 20
 MAX_ROWS = 1_000_000
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+TABLE_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 class Row(NamedTuple):

@@ -1,7 +1,9 @@
 """One row of a benchmark."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from wmscore.inputs.intrinsics import Intrinsics
 from wmscore.inputs.sources import Source
 from wmscore.schema import Identity
 from wmscore.storage import File
@@ -14,8 +16,7 @@ class Sample(Identity):
     mask: Source | None = None
     # The commanded camera: a pose string, or a pose file, which for WM4VLA is episode_meta.npz.
     pose: str | File | None = None
-    # fx, fy, cx, cy as shares of the width and height.
-    intrinsics: tuple[float, float, float, float] | None = None
+    intrinsics: Intrinsics | None = None
     # The text itself, or a caption.pickle; `captions.prompt_text` reads either.
     prompt: str | File | None = None
     # WM4VLA's episode_meta.npz, with the robot's state.
@@ -23,6 +24,9 @@ class Sample(Identity):
     camera: str | None = None
     # Why no generation of it can be scored, such as a missing reference.
     problem: str | None = None
+
+    def has(self, fields: Iterable[str]) -> bool:
+        return all(getattr(self, field) for field in fields)
 
 
 def files_in(value: object) -> tuple[File, ...]:

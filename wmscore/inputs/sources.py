@@ -1,6 +1,7 @@
 """Which listed files make up a clip."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Self
 from natsort import natsorted
 
 from wmscore import storage
+from wmscore.errors import Refused
 from wmscore.storage import File
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif"})
@@ -67,6 +69,15 @@ def _is_video(source: Source) -> bool:
 def preferring_videos(sources: list[Source]) -> list[Source]:
     """Arrays count as clips only where no video or frame folder has their name."""
     return [source for source in sources if source.files[0].suffix not in ARRAY_SUFFIXES] or sources
+
+
+def pose_at(text: str) -> str | File:
+    """A pose string as it is, or the pose file that the text names."""
+    if not re.search(r"\.[a-z]+$|/", text.strip(), re.IGNORECASE):
+        return text.strip()
+    if file := storage.find(storage.resolve(text.strip())):
+        return file
+    raise Refused(f"there is no pose file at {text}")
 
 
 def source_at(uri: str) -> Source | None:

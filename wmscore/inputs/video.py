@@ -1,19 +1,23 @@
 """A clip as the protocol sees it: so many frames of such a size, read a few at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 
 from wmscore.errors import BadInput
-from wmscore.inputs.decoding import MAX_FRAMES, Frame, decode
 from wmscore.inputs.sources import Source
 from wmscore.protocol import Protocol
 
+if TYPE_CHECKING:
+    from wmscore.inputs.decoding import Frame
+
+T = TypeVar("T")
+
+MAX_FRAMES = 100_000
 # A clip under this size is decoded once and kept. A longer one is decoded again for each pass.
 _KEPT_BYTES = 128 << 20
 _SIDE_BY_SIDE_RATIO = 1.8
@@ -34,15 +38,28 @@ class Clip:
     still = False
 
     def __init__(
-        self, source: Source, protocol: Protocol, heartbeat: Callable[[], None] = lambda: None
+        self,
+        source: Source,
+        protocol: Protocol,
+        reference: "Clip | None" = None,
+        heartbeat: Callable[[], None] = lambda: None,
     ) -> None:
+        """With a `reference`, it takes that one's length and size."""
         self.source = source
+        self._reference = reference
         self._protocol = protocol
         self._heartbeat = heartbeat
+        self.remembered: dict[Hashable, Any] = {}
+
+    def once(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(clip, *arguments)`, shared among metrics; on a reference, among checkpoints too."""
+        if (function, arguments) not in self.remembered:
+            self.remembered[function, arguments] = function(self, *arguments)
+        return self.remembered[function, arguments]
 
     @cached_property
     def header(self) -> Header:
-        with closing(decode(self.source, self._protocol.array_range)) as frames:
+        with self._decoded() as frames:
             first = next(frames, None)
         if first is None:
             raise BadInput("it has no frames")
@@ -54,6 +71,8 @@ class Clip:
     @property
     def size(self) -> tuple[int, int]:
         """Height and width of the frames that are scored."""
+        if self._reference:
+            return self._reference.size
         return self._protocol.size or (self.header.height, self.header.width)
 
     @cached_property
@@ -68,7 +87,7 @@ class Clip:
         if self._window is None:
             return self.length
         count = 0
-        with suppress(BadInput), closing(decode(self.source, self._protocol.array_range)) as frames:
+        with suppress(BadInput), self._decoded() as frames:
             for _ in islice(frames, MAX_FRAMES):
                 self._heartbeat()
                 count += 1
@@ -88,7 +107,7 @@ class Clip:
 
     def companion(self, source: Source) -> "Clip":
         """Another clip of this one's length and size, such as its mask."""
-        return Companion(source, self._protocol, self, self._heartbeat)
+        return Clip(source, self._protocol, self, self._heartbeat)
 
     def preload(self) -> None:
         """Decodes a short clip ahead of its use."""
@@ -100,7 +119,7 @@ class Clip:
 
     @property
     def _window(self) -> int | None:
-        return self._protocol.window
+        return self._reference.length if self._reference else self._protocol.window
 
     @cached_property
     def _kept(self) -> np.ndarray | None:
@@ -110,10 +129,18 @@ class Clip:
         frames = list(islice(self._read(), room + 1))
         return np.stack(frames) if len(frames) <= room else None
 
+    def _decoded(self) -> "closing[Any]":
+        # Imported late, here and below: --help imports this module along with every metric.
+        from wmscore.inputs.decoding import decode
+
+        return closing(decode(self.source, self._protocol.array_range))
+
     def _read(self) -> Iterator[np.ndarray]:
+        import cv2
+
         height, width = self.size
         count = 0
-        with closing(decode(self.source, self._protocol.array_range)) as frames:
+        with self._decoded() as frames:
             for count, frame in enumerate(islice(frames, self._window), 1):
                 self._heartbeat()
                 self._check_length(count)
@@ -123,7 +150,7 @@ class Clip:
         if count < (self._window or 1):
             raise BadInput(f"it has {count} frames, and {self._window or 1} are needed")
 
-    def _cropped(self, frame: Frame) -> np.ndarray:
+    def _cropped(self, frame: "Frame") -> np.ndarray:
         return frame.pixels
 
     @staticmethod
@@ -132,29 +159,7 @@ class Clip:
             raise BadInput(f"it has over {MAX_FRAMES:,} frames, which is the limit; set --window")
 
 
-class Companion(Clip):
-    """A clip that takes its length and size from a reference, where there is one."""
-
-    def __init__(
-        self,
-        source: Source,
-        protocol: Protocol,
-        reference: Clip | None,
-        heartbeat: Callable[[], None] = lambda: None,
-    ) -> None:
-        super().__init__(source, protocol, heartbeat)
-        self._reference = reference
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._reference.size if self._reference else super().size
-
-    @property
-    def _window(self) -> int | None:
-        return self._reference.length if self._reference else self._protocol.window
-
-
-class Generation(Companion):
+class Generation(Clip):
     def validate(self) -> None:
         if self._reference:
             own, theirs = self.header, self._reference.header
@@ -167,22 +172,21 @@ class Generation(Companion):
                 )
         super().validate()
 
-    def _cropped(self, frame: Frame) -> np.ndarray:
+    def _cropped(self, frame: "Frame") -> np.ndarray:
         left, top, width, height = self._protocol.crop or (0, 0, 1, 1)
         rows, columns, _ = frame.pixels.shape
         y, x = min(round(top * rows), rows - 1), min(round(left * columns), columns - 1)
         return frame.pixels[y : y + max(round(height * rows), 1), x : x + max(round(width * columns), 1)]
 
 
-class Frozen(Companion):
+class Frozen(Clip):
     """The reference's first frame, repeated: what a model that predicts no change would generate."""
 
     still = True
 
     def __init__(self, reference: Clip) -> None:
         super().__init__(reference.source, reference._protocol, reference, reference._heartbeat)
-        self._original = reference
+        self._first = next(reference.frames())
 
     def _read(self) -> Iterator[np.ndarray]:
-        first = next(self._original.frames())
-        return (first for _ in range(self.length))
+        return (self._first for _ in range(self.length))

@@ -1,6 +1,8 @@
 """The pretrained networks and where their weights come from. Loads no torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -16,9 +18,9 @@ class Hub:
 @dataclass(frozen=True, kw_only=True)
 class Network:
     name: str
-    # "module:Class". It is called with the weights' local path and a Runtime.
-    loader: str
-    # The file or folder within a weights folder, or the URI of a folder that the user named.
+    # Called with the weights' local path and a Runtime. As "module:name", it is imported only when needed.
+    loader: str | Callable[..., Any]
+    # The file or folder within a weights folder, or, without an origin, its own path or URI.
     path: str
     origin: str | Hub | None = None
     # The published weights file's SHA-256, or its git blob id.
@@ -77,5 +79,3 @@ WAN_VAE = Network(
     bfloat16_on_gpu=True,
     extra_gigabytes=8,
 )
-
-WM4VLA_NETWORKS = (ALEXNET, I3D, INCEPTION, WAN_VAE)

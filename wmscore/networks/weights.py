@@ -13,7 +13,7 @@ from typing import Any, Self
 from filelock import FileLock
 
 from wmscore import storage
-from wmscore.errors import Refused, Unavailable
+from wmscore.errors import Refused, Unavailable, one_line
 from wmscore.networks.catalogue import Network
 from wmscore.networks.download import describe_origin, download, matches_pin
 from wmscore.storage import File
@@ -60,7 +60,9 @@ class Weights:
     def load(self, device: str = "cpu", dtype: str = "float32") -> Any:
         from wmscore.networks.runtime import Runtime
 
-        return pkgutil.resolve_name(self.network.loader)(self.local_path(), Runtime.on(device, dtype))
+        loader = self.network.loader
+        loader = pkgutil.resolve_name(loader) if isinstance(loader, str) else loader
+        return Runtime.on(device, dtype).load(loader, self.local_path())
 
 
 def downloads_folder() -> Path:
@@ -106,8 +108,7 @@ def examine(weights: Weights) -> tuple[bool, str]:
     try:
         loaded = weights.load()
     except Exception as error:  # a wrong or damaged file fails in the loading library's own way
-        cause = " ".join(str(error).split())[:200]
-        raise Refused(f"{weights.uri} does not load as {weights.network.name} ({cause})") from error
+        raise Refused(f"{weights.uri} does not load as {weights.network.name} ({one_line(error)})") from error
     pinned = matches_pin(weights.network, weights.local_path())
     findings = ["matches its pin" if pinned else "is not the pinned file"]
     if not weights.network.has_known_answer:
@@ -123,7 +124,7 @@ def resolve(network: Network, folder: str | None, may_download: bool = True) -> 
     by_uri = versions(files.values())
     hashes = {name: by_uri[file.uri] for name, file in files.items()}
     fingerprint = _digest(hashes)
-    finding = storage.cache_folder() / "examined" / _digest([network.loader, network.pin, fingerprint])
+    finding = storage.cache_folder() / "examined" / _digest([network.name, network.pin, fingerprint])
     if not finding.exists():
         canonical = matches_pin(network, weights.local_path()) or examine(weights)[0]
         storage.write(str(finding), json.dumps(canonical).encode())

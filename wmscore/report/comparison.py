@@ -9,16 +9,16 @@ from wmscore.report.leaderboard import Cell, difference_cell, leaderboard
 from wmscore.report.terminal import plain, print_columns, styled
 from wmscore.results.combine import Entry, combine
 from wmscore.results.comparisons import Pair
-from wmscore.results.model import Results, where
+from wmscore.results.model import Tables, where
 from wmscore.results.options import named_scores
-from wmscore.results.words import number_format
+from wmscore.results.wording import number_format
 
 _COLOURS = {"better": "green", "worse": "red"}
 
 
 @dataclass(frozen=True)
-class Versus:
-    results: Results
+class Comparison:
+    results: Tables
     # Each is (new, old).
     pairs: Sequence[Pair]
 
@@ -80,20 +80,20 @@ class Versus:
             raise Refused(f"cannot tell whether {new} regressed on {score}: {cause}")
 
 
-def _checkpoint(results: Results, name: str) -> str:
+def _checkpoint(results: Tables, name: str) -> str:
     if name not in results.run["checkpoints"]:
         raise unknown("checkpoint", name, results.run["checkpoints"])
     return name
 
 
-def within(results: Results, old: str, new: str) -> Versus:
+def within(results: Tables, old: str, new: str) -> Comparison:
     """Two checkpoints of one sweep, with the verdicts that its report gives."""
     if old == new:
         raise Refused(f"expected two different checkpoints, got {old} twice")
-    return Versus(results, [(_checkpoint(results, new), _checkpoint(results, old))])
+    return Comparison(results, [(_checkpoint(results, new), _checkpoint(results, old))])
 
 
-def across(folders: Mapping[str, Results], old_name: str | None, new_name: str | None) -> Versus:
+def across(folders: Mapping[str, Tables], old_name: str | None, new_name: str | None) -> Comparison:
     """The named checkpoints of an old and a new folder; or else namesakes, or else each folder's leader."""
     (old_folder, old), (new_folder, new) = folders.items()
     chosen = [(name, name) for name in new.run["checkpoints"] if name in old.run["checkpoints"]]
@@ -104,4 +104,4 @@ def across(folders: Mapping[str, Results], old_name: str | None, new_name: str |
     entries = {f"new: {a}": Entry(new_folder, a) for a, _ in chosen}
     entries |= {f"old: {b}": Entry(old_folder, b) for _, b in chosen}
     pairs = [(f"new: {a}", f"old: {b}") for a, b in chosen]
-    return Versus(combine({new_folder: new, old_folder: old}, entries, pairs), pairs)
+    return Comparison(combine({new_folder: new, old_folder: old}, entries, pairs), pairs)

@@ -6,7 +6,7 @@ import numpy as np
 
 from wmscore.report.charts import Chart, Series, chart
 from wmscore.report.leaderboard import Cell, Leaderboard
-from wmscore.results.model import Results, where
+from wmscore.results.model import Tables, where
 from wmscore.results.runs import runs, spread_over, steps
 from wmscore.results.scores import Score
 from wmscore.schema import BASELINES, FROZEN, REFERENCE
@@ -18,13 +18,13 @@ _BASELINE_STYLES = {FROZEN: "frozen", REFERENCE: "reference"}
 _BASELINE_REACH = 2
 
 
-def styles(results: Results) -> dict[str, str]:
+def styles(results: Tables) -> dict[str, str]:
     """The checkpoints that are drawn one by one, from the best to the worst, and the baselines."""
     shown = spread_over(results.run["verdict"]["order"])
     return {name: f"c{i}" for i, name in enumerate(shown)} | _BASELINE_STYLES
 
 
-def over_training(results: Results, board: Leaderboard, score: Score) -> Chart | None:
+def over_training(results: Tables, board: Leaderboard, score: Score) -> Chart | None:
     names, numbers = results.run["checkpoints"], steps(results.run["checkpoints"])
     place = numbers or {name: i for i, name in enumerate(names)}
     cells = {
@@ -75,7 +75,7 @@ def _dot_style(cell: Cell, best: bool) -> str:
     return "" if cell.figure["complete"] else "partial"
 
 
-def horizon_means(results: Results) -> dict[str, dict[str, tuple[np.ndarray, np.ndarray]]]:
+def horizon_means(results: Tables) -> dict[str, dict[str, tuple[np.ndarray, np.ndarray]]]:
     """For each score of a frame and each checkpoint drawn: the frames, and the mean over clips at each."""
     found: dict[str, dict[str, tuple[np.ndarray, np.ndarray]]] = {}
     for name in styles(results):
@@ -94,7 +94,7 @@ def horizon_means(results: Results) -> dict[str, dict[str, tuple[np.ndarray, np.
 
 
 def over_horizon(
-    results: Results, means: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]
+    results: Tables, means: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]
 ) -> Iterator[Chart]:
     style = styles(results)
     for column, curves in means.items():
@@ -115,7 +115,7 @@ def _thinned(values: np.ndarray) -> list[float]:
     return [part.mean() for part in np.array_split(values, _HORIZON_POINTS)]
 
 
-def camera_paths(results: Results) -> Iterator[Chart]:
+def camera_paths(results: Tables) -> Iterator[Chart]:
     style = styles(results)
     for exhibit in results.exhibits["paths"]:
         paths = [("commanded", "commanded", exhibit["commanded"])]

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from wmscore.results.words import printable
+from wmscore.results.wording import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 # An underscore inside a word marks nothing up, and step_1000 should stay readable.

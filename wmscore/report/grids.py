@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 
 from wmscore.report.leaderboard import Cell, Leaderboard, difference_cell, figure_cell
 from wmscore.results.groups import LEVELS
-from wmscore.results.model import Results, where
+from wmscore.results.model import Tables, where
 from wmscore.results.runs import predecessors
 from wmscore.results.scores import Score
-from wmscore.results.words import listed, number_format
+from wmscore.results.wording import listed, number_format
 from wmscore.schema import BASELINES
 
 _MOST_ROWS = 40
@@ -62,7 +62,7 @@ def p_text(p_value: float | None) -> str:
     return "" if p_value is None else f"{p_value:.2g}"
 
 
-def lead_grid(results: Results, board: Leaderboard) -> Grid | None:
+def lead_grid(results: Tables, board: Leaderboard) -> Grid | None:
     """Each checkpoint against the leader and against the one before it."""
     order, name = results.run["verdict"]["order"], board.rank_by
     if name is None or len(order) < 2:
@@ -85,7 +85,7 @@ def lead_grid(results: Results, board: Leaderboard) -> Grid | None:
     return Grid("", headings, rows, remark)
 
 
-def split_grids(results: Results, board: Leaderboard, scores: Sequence[Score]) -> Iterator[Grid]:
+def split_grids(results: Tables, board: Leaderboard, scores: Sequence[Score]) -> Iterator[Grid]:
     """A table for each score, with a column for each group of every level that has several."""
     for score in scores:
         columns: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
@@ -109,7 +109,7 @@ def split_grids(results: Results, board: Leaderboard, scores: Sequence[Score]) -
 
 
 def horizon_grid(
-    results: Results, means: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]
+    results: Tables, means: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]
 ) -> Grid | None:
     """One score at a few frames, for Markdown, which has no charts."""
     name = next((name for name in (results.run["verdict"]["rank_by"], *means) if name in means), None)
@@ -122,7 +122,7 @@ def horizon_grid(
     return text_grid(f"{name} over the horizon", ["checkpoint", *(f"frame {f}" for f in frames)], rows)
 
 
-def problem_grids(results: Results) -> Iterator[Grid]:
+def problem_grids(results: Tables) -> Iterator[Grid]:
     """Dropped, missing and failed samples, null scores and notes, each by reason."""
     table = results.samples.filter(pc.invert(pc.is_in(results.samples["checkpoint"], pa.array(BASELINES))))
     checkpoints, samples, status, reason, nulls, notes = (
@@ -153,7 +153,7 @@ def problem_grids(results: Results) -> Iterator[Grid]:
             yield text_grid(title, ["reason", "pairs", "checkpoints", "samples"], rows, remark)
 
 
-def provenance_grids(results: Results) -> Iterator[Grid]:
+def provenance_grids(results: Tables) -> Iterator[Grid]:
     run = results.run
     scores = [[s.name, s.better, s.unit, s.description] for s in results.scores.values()]
     yield text_grid("Scores", ["score", "better", "unit", "meaning"], scores)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from wmscore.results.model import Results, where
+from wmscore.results.model import Tables, where
 from wmscore.results.scores import Score
-from wmscore.results.words import ARROWS, number_format
+from wmscore.results.wording import ARROWS, number_format
 from wmscore.schema import BASELINES
 
 NO_VALUE = "–"
@@ -77,7 +77,7 @@ class Leaderboard:
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
-def leaderboard(results: Results) -> Leaderboard:
+def leaderboard(results: Tables) -> Leaderboard:
     verdict = results.run["verdict"]
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
     for figure in where(results.summary, level="overall").to_pylist():
@@ -103,7 +103,7 @@ def leaderboard(results: Results) -> Leaderboard:
 
 
 def _column(
-    results: Results, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
+    results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
 ) -> dict[str, Cell]:
     ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
     best = min(ranks, key=ranks.__getitem__, default=None)

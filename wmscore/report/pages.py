@@ -1,13 +1,13 @@
 """report.html, which needs no other file and no network, and its Markdown twin."""
 
-from collections.abc import Callable
 from functools import cache
 
 import jinja2
 
+from wmscore import storage
 from wmscore.report import charts, curves, escaping, grids
 from wmscore.report.leaderboard import leaderboard
-from wmscore.results.model import Results
+from wmscore.results.model import Tables
 from wmscore.results.runs import steps
 
 
@@ -26,7 +26,7 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def write_report(results: Results, put: Callable[[str, bytes], None]) -> None:
+def write_report(results: Tables, out: str) -> None:
     board = leaderboard(results)
     main = board.main_scores
     others = [score for score in board.scores if score not in main]
@@ -54,4 +54,4 @@ def write_report(results: Results, put: Callable[[str, bytes], None]) -> None:
         "provenance": list(grids.provenance_grids(results)),
     }
     for name in ("report.html", "report.md"):
-        put(name, templates().get_template(name).render(content).encode())
+        storage.write(f"{out}/{name}", templates().get_template(name).render(content).encode())

@@ -11,13 +11,13 @@ from wmscore.report.grids import Grid
 from wmscore.report.leaderboard import Cell, Leaderboard, leaderboard
 from wmscore.report.pages import templates
 from wmscore.results.combine import Entry, combine
-from wmscore.results.model import Results
+from wmscore.results.model import Tables
 from wmscore.results.scores import Score
-from wmscore.results.words import counted, listed
+from wmscore.results.wording import counted, listed
 from wmscore.schema import BASELINES
 
 
-def paper_table(folders: Mapping[str, Results], form: str, metrics: Sequence[str], intervals: bool) -> str:
+def paper_table(folders: Mapping[str, Tables], form: str, metrics: Sequence[str], intervals: bool) -> str:
     """`form` is latex, markdown or csv. Without `metrics`, the table has each metric's main scores."""
     results = next(iter(folders.values())) if len(folders) == 1 else _together(folders)
     board = leaderboard(results)
@@ -41,7 +41,7 @@ def paper_table(folders: Mapping[str, Results], form: str, metrics: Sequence[str
     return templates().get_template("table.tex" if form == "latex" else "table.md").render(grid=grid)
 
 
-def _together(folders: Mapping[str, Results]) -> Results:
+def _together(folders: Mapping[str, Tables]) -> Tables:
     levels = {results.run["verdict"]["confidence"] for results in folders.values()}
     if len(levels) > 1:
         raise Refused(
@@ -92,7 +92,7 @@ def _csv(board: Leaderboard, scores: Sequence[Score]) -> str:
     return to_csv(["checkpoint", "rank", *header], rows)
 
 
-def _caption(results: Results, board: Leaderboard, scores: Sequence[Score], intervals: bool) -> str:
+def _caption(results: Tables, board: Leaderboard, scores: Sequence[Score], intervals: bool) -> str:
     run, verdict = results.run, results.run["verdict"]
     subset = f", a subset of {verdict['samples'] + len(verdict['dropped'])}" if verdict["dropped"] else ""
     sentences = [

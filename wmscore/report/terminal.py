@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from wmscore.report.leaderboard import Cell, leaderboard
-from wmscore.results.model import Results
-from wmscore.results.words import printable
+from wmscore.results.model import Tables
+from wmscore.results.wording import printable
 from wmscore.schema import BASELINES
 
 _GAP = 2
@@ -60,7 +60,7 @@ def styled(cell: Cell) -> Text:
     )
 
 
-def show(results: Results) -> None:
+def show(results: Tables) -> None:
     board, verdict, console = leaderboard(results), results.run["verdict"], Console(soft_wrap=True)
     if board.scores:
         rows = board.rows

@@ -10,14 +10,14 @@ import pyarrow as pa
 from wmscore.errors import Refused
 from wmscore.results import comparisons, summary
 from wmscore.results.groups import episode_numbers
-from wmscore.results.matrix import Panel
-from wmscore.results.model import Results, where
+from wmscore.results.matrix import ScoreMatrix
+from wmscore.results.model import Tables, where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.scores import Score
 from wmscore.results.verdict import standing
 from wmscore.schema import BASELINES, Identity
 
-_DEFINING = ("weights", "dtype", "options", "variant", "version")
+_DEFINING = ("weights", "dtype", "options", "variant", "version", "code")
 
 
 class Entry(NamedTuple):
@@ -27,16 +27,16 @@ class Entry(NamedTuple):
     checkpoint: str
 
 
-def shared_scores(folders: Mapping[str, Results]) -> list[Score]:
+def shared_scores(folders: Mapping[str, Tables]) -> list[Score]:
     """The scores that every folder has. Refuses folders in which they do not mean the same."""
     (first_name, first), *others = folders.items()
     scores = [s for s in first.scores.values() if all(s.name in other.scores for _, other in others)]
     if not scores:
         raise Refused(f"{' and '.join(folders)} have no score in common")
 
-    def definition(results: Results) -> dict[str, Any]:
+    def definition(results: Tables) -> dict[str, Any]:
         metrics = results.run["metrics"]
-        named = {s.metric: {key: metrics[s.metric][key] for key in _DEFINING} for s in scores}
+        named = {s.metric: {key: metrics[s.metric].get(key) for key in _DEFINING} for s in scores}
         return dict(_flattened({"protocol": results.run["protocol"], **named}))
 
     for name, other in others:
@@ -59,10 +59,10 @@ def _flattened(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
 
 
 def combine(
-    folders: Mapping[str, Results],
+    folders: Mapping[str, Tables],
     entries: Mapping[str, Entry],
     pairs: Sequence[comparisons.Pair] | None = None,
-) -> Results:
+) -> Tables:
     """The overall summary and the comparisons of these entries under new names; by default of all pairs.
 
     The confidence level, the seed, the ranking score and all the other tables are the first folder's.
@@ -83,21 +83,18 @@ def combine(
         name for name, e in entries.items() if e.checkpoint in folders[e.folder].run["verdict"]["copies"]
     ]
 
-    panels = {score.name: _panel(score, list(samples), terms, figures) for score in scores}
-    equal, episodes = comparisons.twins(panels.values()), episode_numbers(list(samples.values()))
-    rows, tables = [], [comparisons.SCHEMA.empty_table()]
-    for score, panel in panels.items():
-        ranks = panel.ranks(copies)
-        for name, gaps in zip(panel.checkpoints, panel.gaps, strict=True):
+    matrices = {score.name: _matrix(score, list(samples), terms, figures) for score in scores}
+    rows = []
+    for score, matrix in matrices.items():
+        ranks = matrix.ranks(copies)
+        for name, gaps in zip(matrix.checkpoints, matrix.gaps, strict=True):
             rows.append(
                 figures[name][score]
                 | {"checkpoint": name, "rank": ranks.get(name), "complete": not gaps.any()}
             )
-        if panel.score.better:
-            chosen = pairs or comparisons.all_pairs(panel)
-            tables.append(comparisons.compare(panel, chosen, equal, episodes, options))
 
-    ranking = panels.get(verdict["rank_by"]) or next((p for p in panels.values() if p.score.better), None)
+    episodes = episode_numbers(list(samples.values()))
+    ranking = matrices.get(verdict["rank_by"]) or next((p for p in matrices.values() if p.score.better), None)
     names = [name for name in entries if name not in BASELINES]
     joint = {
         "rank_by": ranking and ranking.score.name,
@@ -116,12 +113,12 @@ def combine(
     return replace(
         first,
         summary=pa.Table.from_pylist(rows, summary.SCHEMA),
-        comparisons=pa.concat_tables(tables),
+        comparisons=comparisons.comparisons_table(matrices.values(), episodes, options, {}, pairs),
         run={**first.run, "verdict": joint, "checkpoints": names, "scores": [vars(s) for s in scores]},
     )
 
 
-def _samples(folders: Mapping[str, Results], terms: Mapping[str, pa.Table]) -> dict[str, Identity]:
+def _samples(folders: Mapping[str, Tables], terms: Mapping[str, pa.Table]) -> dict[str, Identity]:
     """The samples that any entry has, sorted by id."""
     ids = [set(results.terms["sample"].to_pylist()) for results in folders.values()]
     if not set.intersection(*ids):
@@ -134,14 +131,16 @@ def _samples(folders: Mapping[str, Results], terms: Mapping[str, pa.Table]) -> d
     return dict(sorted(found.items()))
 
 
-def _panel(
+def _matrix(
     score: Score, ids: Sequence[str], terms: Mapping[str, pa.Table], figures: Mapping[str, Mapping[str, Any]]
-) -> Panel:
+) -> ScoreMatrix:
     names = [name for name in terms if score.name in figures[name]]
     position = {id: i for i, id in enumerate(ids)}
-    matrix = np.full((len(names), len(ids)), np.nan)
-    for row, name in zip(matrix, names, strict=True):
-        row[[position[id] for id in terms[name]["sample"].to_pylist()]] = terms[name][score.name].to_numpy()
+    # A checkpoint whose run lacks a sample is not ranked against one whose run has it.
+    found, faults = np.full((len(names), len(ids)), np.nan), np.ones((len(names), len(ids)), bool)
+    for row, name in enumerate(names):
+        own = [position[id] for id in terms[name]["sample"].to_pylist()]
+        found[row, own] = terms[name][score.name].to_numpy()
+        faults[row, own] = [score.name in lacked for lacked in terms[name]["faults"].to_pylist()]
     values = np.array([figures[name][score.name]["value"] for name in names], dtype=float)
-    expected = ~np.isnan(matrix[[name not in BASELINES for name in names]]).all(axis=0)
-    return Panel(score, names, matrix, values, np.isnan(matrix) & expected)
+    return ScoreMatrix(score, names, found, values, faults)

@@ -1,17 +1,15 @@
 """Picks the clips that the report shows: the worst, the largest regressions, and camera paths."""
 
-import base64
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from wmscore.results.matrix import Panel
-from wmscore.results.reduce import CAMERA_PATHS
+from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.runs import predecessors, spread_over
-from wmscore.results.scoresheet import Gathered
-from wmscore.results.verdict import ranking_panel
-from wmscore.results.words import number_format
+from wmscore.results.scoresheet import Scoresheet
+from wmscore.results.verdict import ranking_matrix
+from wmscore.results.wording import number_format
 from wmscore.schema import REFERENCE
 
 _WORST_CLIPS = 4
@@ -20,65 +18,59 @@ _PATH_SAMPLES = 6
 _PATH_POINTS = 200
 
 
-def exhibits(
-    gathered: Gathered, panels: Iterable[Panel], ranking: Panel | None, order: Sequence[str]
+def examples(
+    sheet: Scoresheet, matrices: Iterable[ScoreMatrix], ranking: ScoreMatrix | None, order: Sequence[str]
 ) -> dict[str, Any]:
-    # A probe's samples are not videos.
-    if gathered.evidence.run["protocol"]["name"] == "probe":
+    if not sheet.has_clips:
         return {"worst": [], "regressions": [], "paths": []}
     if ranking is None or ranking.score.kind != "mean":
-        ranking = ranking_panel(gathered, (panel for panel in panels if panel.score.kind == "mean"), None)
-    worst = _worst_clips(gathered, ranking, order[0]) if ranking else []
-    regressions = _regressions(gathered, ranking) if ranking else []
-
-    strips = [strip for exhibit in worst + regressions for strip in exhibit["strips"]]
-    keys = list(dict.fromkeys((strip["checkpoint"], strip["sample"]) for strip in strips))
-    pictures = dict(zip(keys, gathered.evidence.film_strips(keys), strict=True))
-    for strip in strips:
-        jpeg = pictures[strip["checkpoint"], strip["sample"]]
-        strip["jpeg"] = jpeg and base64.b64encode(jpeg).decode()
-    return {"worst": worst, "regressions": regressions, "paths": _paths(gathered, order)}
+        ranking = ranking_matrix(sheet, (matrix for matrix in matrices if matrix.score.kind == "mean"), None)
+    worst = _worst_clips(sheet, ranking, order[0]) if ranking else []
+    regressions = _regressions(sheet, ranking) if ranking else []
+    return {"worst": worst, "regressions": regressions, "paths": _paths(sheet, order)}
 
 
-def _exhibit(gathered: Gathered, panel: Panel, position: int, checkpoints: Sequence[str]) -> dict[str, Any]:
-    show, id = number_format(panel.score, panel.values), gathered.ids[position]
+def _exhibit(
+    sheet: Scoresheet, matrix: ScoreMatrix, position: int, checkpoints: Sequence[str]
+) -> dict[str, Any]:
+    show, id = number_format(matrix.score, matrix.values), sheet.ids[position]
+    # The engine adds the pictures.
     strips = [
-        {
-            "checkpoint": name,
-            "sample": id,
-            "value": show(panel.terms[panel.checkpoints.index(name), position]),
-        }
+        {"checkpoint": name, "sample": id, "value": show(matrix.row(name)[position]), "jpeg": None}
         for name in checkpoints
     ]
-    return {"sample": id, "score": panel.score.name, "strips": strips}
+    return {"sample": id, "score": matrix.score.name, "strips": strips}
 
 
-def _worst_clips(gathered: Gathered, panel: Panel, checkpoint: str) -> list[dict[str, Any]]:
-    merit = panel.score.sign * panel.terms[panel.checkpoints.index(checkpoint)]
+def _worst_clips(sheet: Scoresheet, matrix: ScoreMatrix, checkpoint: str) -> list[dict[str, Any]]:
+    merit = matrix.score.sign * matrix.row(checkpoint)
     worst = np.argsort(merit, kind="stable")[:_WORST_CLIPS]
-    return [_exhibit(gathered, panel, i, [checkpoint]) for i in worst if not np.isnan(merit[i])]
+    return [_exhibit(sheet, matrix, i, [checkpoint]) for i in worst if not np.isnan(merit[i])]
 
 
-def _regressions(gathered: Gathered, panel: Panel) -> list[dict[str, Any]]:
+def _regressions(sheet: Scoresheet, matrix: ScoreMatrix) -> list[dict[str, Any]]:
     """The clips that lost most from one checkpoint to the next, each clip once."""
-    copies = gathered.noted("copy")
-    pairs = [(old, new) for new, old in predecessors(gathered.checkpoints).items() if old not in copies]
+    copies = sheet.copies
+    pairs = [(old, new) for new, old in predecessors(sheet.checkpoints).items() if old not in copies]
     if not pairs:
         return []
     old, new = (
-        panel.terms[[panel.checkpoints.index(name) for name in side]] for side in zip(*pairs, strict=True)
+        matrix.terms[[matrix.checkpoints.index(name) for name in side]] for side in zip(*pairs, strict=True)
     )
-    losses = np.nan_to_num(panel.score.sign * (old - new))
+    losses = np.nan_to_num(matrix.score.sign * (old - new))
     largest = np.argsort(-losses.max(axis=0), kind="stable")[:_REGRESSIONS]
     return [
-        _exhibit(gathered, panel, i, pairs[losses[:, i].argmax()]) for i in largest if losses[:, i].max() > 0
+        _exhibit(sheet, matrix, i, pairs[losses[:, i].argmax()]) for i in largest if losses[:, i].max() > 0
     ]
 
 
-def _paths(gathered: Gathered, order: Sequence[str]) -> list[dict[str, Any]]:
+def _paths(sheet: Scoresheet, order: Sequence[str]) -> list[dict[str, Any]]:
     """The longest commanded paths, seen in the plane in which each spreads most."""
-    commanded_name, recovered_name = CAMERA_PATHS
-    found = {name: r.paths for (name, _), r in gathered.reductions.items() if recovered_name in r.paths}
+    metric = next((metric for metric in sheet.metrics if metric.camera_paths), None)
+    if metric is None:
+        return []
+    commanded_name, recovered_name = metric.camera_paths
+    found = {name: r.paths for (name, _), r in sheet.reductions.items() if recovered_name in r.paths}
     shown = [name for name in (*spread_over(order), REFERENCE) if name in found]
     commands: dict[str, np.ndarray] = {}
     for name in shown:

@@ -2,27 +2,37 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from wmscore.results.groups import OVERALL, Group
 from wmscore.results.reduce import Reduction
 from wmscore.results.scores import Score
-from wmscore.results.scoresheet import Gathered
+from wmscore.results.scoresheet import Scoresheet
 from wmscore.results.statistics import means
 from wmscore.schema import BASELINES
 
 
 @dataclass(frozen=True)
-class Panel:
+class ScoreMatrix:
     score: Score
     checkpoints: Sequence[str]
     # (checkpoints, samples); see statistics.py.
     terms: np.ndarray
     # NaN for a checkpoint without one.
     values: np.ndarray
-    # (checkpoints, samples): another checkpoint has the score, and this one lacks it by its own fault.
-    gaps: np.ndarray
+    # (checkpoints, samples): it lacks the score by its own fault.
+    faults: np.ndarray
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The faults on samples for which another checkpoint has the score."""
+        rivals = [name not in BASELINES for name in self.checkpoints]
+        return self.faults & ~np.isnan(self.terms[rivals]).all(axis=0)
+
+    def row(self, checkpoint: str) -> np.ndarray:
+        return self.terms[self.checkpoints.index(checkpoint)]
 
     def value(self, checkpoint: str) -> float:
         return float(self.values[self.checkpoints.index(checkpoint)])
@@ -56,56 +66,46 @@ def _clip_terms(reduction: Reduction, score: Score) -> dict[str, float]:
 
 
 def set_terms(
-    reduction: Reduction, score: Score, gathered: Gathered, group: Group = OVERALL
+    reduction: Reduction, score: Score, sheet: Scoresheet, group: Group = OVERALL
 ) -> tuple[float, np.ndarray]:
     """The value of a score of a whole set in one group, and its terms."""
-    terms = np.full(len(gathered.ids), np.nan)
+    terms = np.full(len(sheet.ids), np.nan)
     found = reduction.sets.get(score.name, {}).get(group)
     if found is None or found.value is None:
         return np.nan, terms
     members = measured(reduction, score)
-    positions = [i for i in gathered.groups[group] if gathered.ids[i] in members]
+    positions = [i for i in sheet.groups[group] if sheet.ids[i] in members]
     terms[positions] = found.terms
     return found.value, terms
 
 
-def panels(gathered: Gathered) -> dict[str, Panel]:
-    """A panel for each score that any checkpoint has, or has a reason to lack."""
-    ok = {
-        name: np.array([_is_ok(gathered, name, id) for id in gathered.ids], dtype=bool)
-        for name in gathered.evidence.checkpoints
-    }
+def matrices(sheet: Scoresheet) -> dict[str, ScoreMatrix]:
+    """A matrix for each score that any checkpoint has, or has a reason to lack."""
+    ok = {name: np.array([sheet.is_ok(name, id) for id in sheet.ids], dtype=bool) for name in sheet.rows}
     found = {}
-    for score in gathered.scores:
-        names = [name for name in ok if _mentions(gathered.reduction(name, score), score)]
+    for score in sheet.scores:
+        names = [name for name in ok if _mentions(sheet.reduction(name, score), score)]
         if any(name not in BASELINES for name in names):
-            names = [*gathered.checkpoints, *(name for name in names if name in BASELINES)]
-            found[score.name] = _panel(gathered, score, names, np.array([ok[name] for name in names]))
+            names = [*sheet.checkpoints, *(name for name in names if name in BASELINES)]
+            found[score.name] = _matrix(sheet, score, names, np.array([ok[name] for name in names]))
     return found
-
-
-def _is_ok(gathered: Gathered, checkpoint: str, id: str) -> bool:
-    # A baseline has no outcome for a sample without a reference.
-    outcome = gathered.evidence.outcomes.get((checkpoint, id))
-    return outcome is not None and outcome.status == "ok"
 
 
 def _mentions(reduction: Reduction, score: Score) -> bool:
     return score.name in reduction.scores or score.name in reduction.nulls
 
 
-def _panel(gathered: Gathered, score: Score, names: list[str], ok: np.ndarray) -> Panel:
-    reductions = [gathered.reduction(name, score) for name in names]
+def _matrix(sheet: Scoresheet, score: Score, names: list[str], ok: np.ndarray) -> ScoreMatrix:
+    reductions = [sheet.reduction(name, score) for name in names]
     if score.per_clip:
         rows = [_clip_terms(reduction, score) for reduction in reductions]
-        terms = np.array([[row.get(id, np.nan) for id in gathered.ids] for row in rows])
-        values = means(terms, gathered.episodes).value
+        terms = np.array([[row.get(id, np.nan) for id in sheet.ids] for row in rows])
+        values = means(terms, sheet.episodes).value
     else:
-        values, terms = map(np.array, zip(*(set_terms(r, score, gathered) for r in reductions), strict=True))
+        values, terms = map(np.array, zip(*(set_terms(r, score, sheet) for r in reductions), strict=True))
     at_fault = ~ok
-    position = {id: i for i, id in enumerate(gathered.ids)}
+    position = {id: i for i, id in enumerate(sheet.ids)}
     for row, reduction in zip(at_fault, reductions, strict=True):
         nulls = reduction.nulls.get(score.name, {})
         row[[position[id] for id, null in nulls.items() if null.own_fault]] = True
-    expected = ~np.isnan(terms[: len(gathered.checkpoints)]).all(axis=0)
-    return Panel(score, names, terms, values, at_fault & expected)
+    return ScoreMatrix(score, names, terms, values, at_fault)

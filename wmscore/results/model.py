@@ -1,4 +1,4 @@
-"""The results of a sweep, as `wmscore.score` returns them and as an output folder holds them."""
+"""The results of a sweep, as an output folder holds them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wmscore.errors import unknown
 from wmscore.results.scores import Score
 
 
 @dataclass(frozen=True, repr=False)
-class Results:
+class Tables:
     """Arrow tables (each has `.to_pandas()` and `.to_pylist()`), and the content of run.json."""
 
     samples: pa.Table
@@ -33,6 +34,14 @@ class Results:
     def best(self) -> str | None:
         """The best checkpoint, or None where none can be ranked."""
         return self.run["verdict"]["best"]
+
+    def scalars(self, checkpoint: str | None = None) -> dict[str, float]:
+        """A checkpoint's overall figures by score name, without the nulls. Default: the only or best one."""
+        name = checkpoint or self.best or self.run["verdict"]["order"][0]
+        figures = where(self.summary, checkpoint=name, level="overall").to_pylist()
+        if not figures and name not in self.run["checkpoints"]:
+            raise unknown("checkpoint", name, self.run["checkpoints"])
+        return {figure["metric"]: figure["value"] for figure in figures if figure["value"] is not None}
 
     def __repr__(self) -> str:
         return f"<Results: {self.run['verdict']['answer']}>"

@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from wmscore.errors import Refused, unknown
+from wmscore.options import Options
 from wmscore.results.scores import Score, declared_scores
 from wmscore.schema import Declaration
 
 
-class VerdictOptions(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class VerdictOptions(Options):
+    topic = "The verdict"
 
     rank_by: str | None = Field(
         default=None,
-        description="The score that picks the best checkpoint. Default: lpips, or else the first "
-        "score with a direction, or drift where there are no references.",
+        description="The score that picks the best checkpoint. Default: the perceptual distance; without "
+        "references, the camera's drift; or else the first score with a direction.",
     )
     confidence: float = Field(
         default=0.95, ge=0.5, le=0.999, description="The level of intervals and of verdicts."

@@ -16,8 +16,6 @@ from wmscore.schema import Declaration, FeatureSet, Identity, Null, Record, pack
 # Part of a stored reduction's key: raise it when a reduction's content changes.
 VERSION = 1
 
-CAMERA_PATHS = ("commanded_path", "recovered_path")
-
 
 @dataclass(frozen=True)
 class Reduction:
@@ -106,7 +104,7 @@ class Reducer:
                 notes[name][sample.id] = text
             for name, values in record.frames.items():
                 frames[name][sample.id] = values
-            for name in CAMERA_PATHS:
+            for name in self._declaration.camera_paths:
                 if name in record.arrays:
                     paths[name][sample.id] = record.arrays[name]
 
@@ -114,8 +112,9 @@ class Reducer:
         sets: dict[str, Mapping[Group, SetScore]] = {}
         for features in self._declaration.feature_sets:
             faults = {s.id: self._fault(features.array, s.id, records[s.id]) for s in self._samples}
+            faults |= self._unequal_widths(features.array, [id for id in faults if faults[id] is None])
             usable = [sample for sample in self._samples if faults[sample.id] is None]
-            for name in filter(None, (features.frechet, features.kernel, features.rank)):
+            for name in features.names:
                 members[name] = [sample.id for sample in usable]
                 nulls[name] = {id: fault for id, fault in faults.items() if fault}
             if usable:
@@ -138,6 +137,11 @@ class Reducer:
         if shape != expected:
             return Null(f"features of shape {shape} do not pair with the reference's {expected}", True)
         return None
+
+    def _unequal_widths(self, array: str, ids: list[str]) -> dict[str, Null]:
+        widths = sorted({self._references[id].arrays[array].shape[1] for id in ids})
+        null = Null(f"the clips' features differ in their dimensions: {', '.join(map(str, widths[:3]))}")
+        return dict.fromkeys(ids, null) if len(widths) > 1 else {}
 
     def _set_scorer(self, features: FeatureSet, usable: list[Identity]) -> SetScorer:
         # Only the latest is kept: a reference's factors take hundreds of megabytes.

@@ -9,7 +9,7 @@ from itertools import pairwise
 _UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 # A second bare number, as in step_1_000 or checkpoint_3_1000, leaves it open which one is the step.
 _COUNT = r"(?P<count>(?P<number>\d+(\.\d+)?)(?P<unit>[km](?![a-z]))?)(?!\.?\d|e\d|[_,]\d+(?![a-z\d]))"
-# The surest first. A number after any other word may be a seed, a resolution or a model's size.
+# The surest first. The last takes a name's last whole number, unless that is a seed or a model's size.
 _STEP_PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -18,6 +18,7 @@ _STEP_PATTERNS = [
         rf"(?<![a-z])(steps|iters|updates)[-_= ]?{_COUNT}",
         rf"(?<![a-z])(epoch|ep|model(?=[-_]?\d+(?![\d.kmb])))[-_= ]?{_COUNT}",
         rf"^{_COUNT}([-_]?steps)?([-_]ema)?$",
+        rf"(?<![\d.])(?<!\d[_,e])(?<!seed)(?<!seed[-_=]){_COUNT}(?<![km])(?![a-z.])(?=\D*$)",
     )
 ]
 # What changes along with the step, as in Lightning's epoch=3-step=1000-val_loss=0.12.

@@ -6,21 +6,20 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from wmscore.results.matrix import Panel
-from wmscore.results.scoresheet import Gathered
-from wmscore.schema import REFERENCE
+from wmscore.results.matrix import ScoreMatrix
+from wmscore.results.scoresheet import Scoresheet
+from wmscore.schema import KEY_COLUMNS, REFERENCE
 
 
-def samples_table(gathered: Gathered, panels: Mapping[str, Panel]) -> pa.Table:
-    evidence = gathered.evidence
+def samples_table(sheet: Scoresheet, matrices: Mapping[str, ScoreMatrix]) -> pa.Table:
     rows = [
-        (name, sample, evidence.outcomes[name, sample.id])
-        for name in evidence.checkpoints
-        for sample in sorted(evidence.samples, key=lambda sample: sample.id)
-        if (name, sample.id) in evidence.outcomes
+        (name, sample, sheet.outcomes[name, sample.id])
+        for name in sheet.rows
+        for sample in sorted(sheet.all_samples, key=lambda sample: sample.id)
+        if (name, sample.id) in sheet.outcomes
     ]
     keys = [(name, sample.id) for name, sample, _ in rows]
-    notes, nulls = _notes(gathered), _null_reasons(gathered)
+    notes, nulls = _notes(sheet), _null_reasons(sheet)
 
     def text(values: object) -> pa.Array:
         return pa.array(values, pa.string())
@@ -30,14 +29,12 @@ def samples_table(gathered: Gathered, panels: Mapping[str, Panel]) -> pa.Table:
         columns[field] = text(getattr(sample, field) for _, sample, _ in rows)
     columns["status"] = text(outcome.status for *_, outcome in rows)
     columns["reason"] = text(outcome.reason for *_, outcome in rows)
-    for score in (panel.score for panel in panels.values() if panel.score.per_clip):
-        values = {
-            name: gathered.reduction(name, score).scores.get(score.name, {}) for name in evidence.checkpoints
-        }
+    for score in (matrix.score for matrix in matrices.values() if matrix.score.per_clip):
+        values = {name: sheet.reduction(name, score).scores.get(score.name, {}) for name in sheet.rows}
         columns[score.name] = pa.array([values[name].get(id) for name, id in keys], pa.float64())
     columns["nulls"] = text(
-        f"all: dropped for every checkpoint: {gathered.dropped[id]}"
-        if id in gathered.dropped
+        f"all: dropped for every checkpoint: {sheet.dropped[id]}"
+        if id in sheet.dropped
         else _lines({", ".join(names): reason for reason, names in nulls[name, id].items()})
         for name, id in keys
     )
@@ -49,35 +46,38 @@ def _lines(named: Mapping[str, str]) -> str | None:
     return "\n".join(f"{name}: {' '.join(text.splitlines())}" for name, text in named.items()) or None
 
 
-def _notes(gathered: Gathered) -> dict[tuple[str, str], dict[str, str]]:
+def _notes(sheet: Scoresheet) -> dict[tuple[str, str], dict[str, str]]:
     notes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    for (checkpoint, _), reduction in gathered.reductions.items():
+    for (checkpoint, _), reduction in sheet.reductions.items():
         for name, texts in reduction.notes.items():
             for id, text in texts.items():
                 notes[checkpoint, id][name] = text
     return notes
 
 
-def _null_reasons(gathered: Gathered) -> dict[tuple[str, str], dict[str, list[str]]]:
+def _null_reasons(sheet: Scoresheet) -> dict[tuple[str, str], dict[str, list[str]]]:
     """For each pair, the scores that are null for each reason."""
     nulls: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for checkpoint in gathered.evidence.checkpoints:
-        for score in gathered.scores:
-            for id, null in gathered.reduction(checkpoint, score).nulls.get(score.name, {}).items():
+    for checkpoint in sheet.rows:
+        for score in sheet.scores:
+            for id, null in sheet.reduction(checkpoint, score).nulls.get(score.name, {}).items():
                 nulls[checkpoint, id][null.reason].append(score.name)
     return nulls
 
 
-def frames_table(gathered: Gathered) -> pa.Table:
+def frames_table(sheet: Scoresheet) -> pa.Table:
     """A row for each frame that has any score."""
-    series: dict[str, dict[str, Mapping[str, np.ndarray]]] = {
-        name: {} for name in gathered.evidence.checkpoints
-    }
-    hidden = {score.name for score in gathered.scores if score.uses_reference}
-    for (checkpoint, _), reduction in gathered.reductions.items():
-        shown = reduction.frames.keys() - hidden if checkpoint == REFERENCE else reduction.frames
-        series[checkpoint] |= {name: by_id for name, by_id in reduction.frames.items() if name in shown}
-    names = list(dict.fromkeys(name for r in gathered.reductions.values() for name in r.frames))
+    series: dict[str, dict[str, Mapping[str, np.ndarray]]] = {name: {} for name in sheet.rows}
+    hidden = {score.name for score in sheet.scores if score.uses_reference}
+    # A series may have the name of another metric's score, or of its series.
+    owners = {score.name: score.metric for score in sheet.scores} | dict.fromkeys(KEY_COLUMNS, "")
+    names: dict[str, None] = {}
+    for (checkpoint, metric), reduction in sheet.reductions.items():
+        for name, by_id in reduction.frames.items():
+            column = name if owners.setdefault(name, metric) == metric else f"{metric}.{name}"
+            names[column] = None
+            if checkpoint != REFERENCE or column not in hidden:
+                series[checkpoint][column] = by_id
     schema = pa.schema(
         {"checkpoint": pa.string(), "sample": pa.string(), "frame": pa.int64()}
         | dict.fromkeys(names, pa.float64())
@@ -86,32 +86,41 @@ def frames_table(gathered: Gathered) -> pa.Table:
     tables = [schema.empty_table()]
     for checkpoint, found in series.items():
         lengths = np.array(
-            [max((len(by_id.get(id, ())) for by_id in found.values()), default=0) for id in gathered.ids],
+            [max((len(by_id.get(id, ())) for by_id in found.values()), default=0) for id in sheet.ids],
             dtype=int,
         )
         starts = lengths.cumsum() - lengths
         values = np.full((len(names), lengths.sum()), np.nan)
         for column, name in zip(values, names, strict=True):
             by_id = found.get(name, {})
-            for id, start in zip(gathered.ids, starts, strict=True):
+            for id, start in zip(sheet.ids, starts, strict=True):
                 if id in by_id:
                     column[start : start + len(by_id[id])] = by_id[id]
         rows = np.flatnonzero(np.isfinite(values).any(axis=0))
         samples = np.repeat(np.arange(len(lengths)), lengths)[rows]
-        keys = [pa.repeat(checkpoint, len(rows)), pa.array(gathered.ids, pa.string()).take(samples)]
+        keys = [pa.repeat(checkpoint, len(rows)), pa.array(sheet.ids, pa.string()).take(samples)]
         scores = [pa.array(column, mask=~np.isfinite(column)) for column in values.take(rows, axis=1)]
         tables.append(pa.table([*keys, rows - starts[samples], *scores], schema=schema))
     return pa.concat_tables(tables)
 
 
-def terms_table(gathered: Gathered, panels: Mapping[str, Panel]) -> pa.Table:
-    """Every checkpoint with every sample that was not dropped, in that order."""
-    names = gathered.evidence.checkpoints
-    columns = {"checkpoint": pa.array([name for name in names for _ in gathered.ids], pa.string())}
+def terms_table(sheet: Scoresheet, matrices: Mapping[str, ScoreMatrix]) -> pa.Table:
+    """Every checkpoint with every sample that was not dropped, in that order.
+
+    `faults` names the scores that it lacks there by its own fault.
+    """
+    names = sheet.rows
+    columns = {"checkpoint": pa.array([name for name in names for _ in sheet.ids], pa.string())}
     for column, field in (("sample", "id"), ("dataset", "dataset"), ("episode", "episode")):
-        columns[column] = pa.array([getattr(s, field) for s in gathered.samples] * len(names), pa.string())
-    for panel in panels.values():
-        terms = np.full((len(names), len(gathered.ids)), np.nan)
-        terms[[names.index(name) for name in panel.checkpoints]] = panel.terms
-        columns[panel.score.name] = pa.array(terms.ravel(), mask=np.isnan(terms.ravel()))
-    return pa.table(columns)
+        columns[column] = pa.array([getattr(s, field) for s in sheet.samples] * len(names), pa.string())
+    faults: list[list[str]] = [[] for _ in range(len(names) * len(sheet.ids))]
+    for matrix in matrices.values():
+        terms, rows = (
+            np.full((len(names), len(sheet.ids)), np.nan),
+            list(map(names.index, matrix.checkpoints)),
+        )
+        terms[rows] = matrix.terms
+        columns[matrix.score.name] = pa.array(terms.ravel(), mask=np.isnan(terms.ravel()))
+        for row, position in np.argwhere(matrix.faults):
+            faults[rows[row] * len(sheet.ids) + position].append(matrix.score.name)
+    return pa.table(columns | {"faults": pa.array(faults, pa.list_(pa.string()))})

@@ -1,7 +1,7 @@
 """summary.parquet: every score of every checkpoint in every group, with its interval."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from wmscore.results import statistics
 from wmscore.results.groups import OVERALL, Group
-from wmscore.results.matrix import Panel, measured, set_terms
+from wmscore.results.matrix import ScoreMatrix, measured, set_terms
 from wmscore.results.scores import Score
-from wmscore.results.scoresheet import Gathered
+from wmscore.results.scoresheet import Scoresheet
 
 SCHEMA = pa.schema(
     {
@@ -31,18 +31,16 @@ SCHEMA = pa.schema(
 _FEWEST_EPISODES_FOR_A_SET = 3
 
 
-def summary_table(
-    gathered: Gathered, panels: Iterable[Panel], unranked: Collection[str], confidence: float
-) -> pa.Table:
+def summary_table(sheet: Scoresheet, matrices: Iterable[ScoreMatrix], confidence: float) -> pa.Table:
     rows = [
         row
-        for panel in panels
-        for group in gathered.groups
-        if _is_reported(panel.score, group)
-        for row in _rows(gathered, panel, group, unranked, confidence)
+        for matrix in matrices
+        for group in sheet.groups
+        if _is_reported(matrix.score, group)
+        for row in _rows(sheet, matrix, group, confidence)
     ]
-    checkpoints = {name: i for i, name in enumerate(gathered.evidence.checkpoints)}
-    groups = {group: i for i, group in enumerate(gathered.groups)}
+    checkpoints = {name: i for i, name in enumerate(sheet.rows)}
+    groups = {group: i for i, group in enumerate(sheet.groups)}
     rows.sort(key=lambda row: (checkpoints[row["checkpoint"]], groups[row["level"], row["group"]]))
     return pa.Table.from_pylist(rows, SCHEMA)
 
@@ -65,29 +63,29 @@ def _intervals(
 
 
 def _rows(
-    gathered: Gathered, panel: Panel, group: Group, unranked: Collection[str], confidence: float
+    sheet: Scoresheet, matrix: ScoreMatrix, group: Group, confidence: float
 ) -> Iterator[dict[str, Any]]:
-    score, members = panel.score, gathered.groups[group]
-    reductions = [gathered.reduction(name, score) for name in panel.checkpoints]
+    score, members = matrix.score, sheet.groups[group]
+    reductions = [sheet.reduction(name, score) for name in matrix.checkpoints]
     if score.per_clip:
-        estimate = statistics.means(panel.terms[:, members], gathered.episodes[members])
+        estimate = statistics.means(matrix.terms[:, members], sheet.episodes[members])
         values = estimate.value
     else:
-        pairs = (set_terms(reduction, score, gathered, group) for reduction in reductions)
+        pairs = (set_terms(reduction, score, sheet, group) for reduction in reductions)
         values, terms = map(np.array, zip(*pairs, strict=True))
-        estimate = statistics.means(terms, gathered.episodes)
+        estimate = statistics.means(terms, sheet.episodes)
     low, high = _intervals(score, values, estimate, confidence)
-    ranks = panel.ranks(unranked) if group == OVERALL else {}
-    one_dataset = len({gathered.samples[i].dataset for i in members}) == 1
-    ids = [gathered.ids[i] for i in members]
+    ranks = matrix.ranks(sheet.copies) if group == OVERALL else {}
+    one_dataset = len({sheet.samples[i].dataset for i in members}) == 1
+    ids = [sheet.ids[i] for i in members]
 
-    for i, (name, reduction) in enumerate(zip(panel.checkpoints, reductions, strict=True)):
+    for i, (name, reduction) in enumerate(zip(matrix.checkpoints, reductions, strict=True)):
         n, episodes, reason = int(estimate.sizes[i].sum()), int(np.count_nonzero(estimate.sizes[i])), None
         if np.isnan(values[i]):
             behind = measured(reduction, score)
-            numbers = [gathered.episodes[j] for j in members if gathered.ids[j] in behind]
+            numbers = [sheet.episodes[j] for j in members if sheet.ids[j] in behind]
             n, episodes = len(numbers), len(set(numbers))
-            reason = reduction.sets[score.name][group].reason if n else _why_none(gathered, name, score, ids)
+            reason = reduction.sets[score.name][group].reason if n else _why_none(sheet, name, score, ids)
         yield {
             "checkpoint": name,
             "level": group[0],
@@ -99,19 +97,18 @@ def _rows(
             "ci_high": _or_null(high[i]),
             "episodes": episodes,
             "rank": ranks.get(name),
-            "complete": not panel.gaps[i, members].any(),
+            "complete": not matrix.gaps[i, members].any(),
             "unstable": score.kind == "frechet" and group[0] == "robot" and one_dataset,
-            "canonical": gathered.evidence.run["metrics"][score.metric]["canonical"],
+            "canonical": sheet.run["metrics"][score.metric]["canonical"],
             "reason": reason,
         }
 
 
-def _why_none(gathered: Gathered, checkpoint: str, score: Score, ids: list[str]) -> str:
-    nulls = gathered.reduction(checkpoint, score).nulls.get(score.name, {})
+def _why_none(sheet: Scoresheet, checkpoint: str, score: Score, ids: list[str]) -> str:
+    nulls = sheet.reduction(checkpoint, score).nulls.get(score.name, {})
     if reasons := Counter(nulls[id].reason for id in ids if id in nulls):
         return reasons.most_common(1)[0][0]
-    outcomes = (gathered.evidence.outcomes.get((checkpoint, id)) for id in ids)
-    if any(outcome and outcome.status == "ok" for outcome in outcomes):
+    if any(sheet.is_ok(checkpoint, id) for id in ids):
         return "does not apply to these samples"
     return "no sample was scored"
 

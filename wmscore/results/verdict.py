@@ -10,57 +10,55 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wmscore.results.matrix import Panel
+from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions, named_scores
 from wmscore.results.runs import predecessors, steps
-from wmscore.results.scoresheet import Gathered
+from wmscore.results.scoresheet import Scoresheet
 from wmscore.results.statistics import means
-from wmscore.results.words import counted, listed, number_format
-from wmscore.schema import BASELINES, FROZEN
-
-# Notes on single clips that put a checkpoint's scores in doubt.
-_SUSPICIONS = {
-    "lag": "suspected lag",
-    "channels": "suspected channel swap",
-    "first_frame": "first frame unlike the reference's",
-    "fps": "frame rate unlike the reference's",
-}
+from wmscore.results.wording import counted, listed, number_format
+from wmscore.schema import BASELINES, COPY, FROZEN
 
 
-def ranking_panel(gathered: Gathered, panels: Iterable[Panel], rank_by: str | None) -> Panel | None:
-    """The panel that picks the best, among those in which any checkpoint has a value."""
-    count = len(gathered.checkpoints)
-    usable = [panel for panel in panels if panel.score.better and not np.isnan(panel.values[:count]).all()]
+def ranking_matrix(
+    sheet: Scoresheet, matrices: Iterable[ScoreMatrix], rank_by: str | None
+) -> ScoreMatrix | None:
+    """The matrix that picks the best, among those in which any checkpoint has a value."""
+    count = len(sheet.checkpoints)
+    usable = [
+        matrix for matrix in matrices if matrix.score.better and not np.isnan(matrix.values[:count]).all()
+    ]
     if rank_by is not None:
-        named = named_scores(rank_by, gathered.scores)
-        return next((panel for panel in usable if panel.score in named), None)
-    preferred = "lpips" if any(panel.score.uses_reference for panel in usable) else "drift"
-    return min(usable, key=lambda panel: panel.score.metric != preferred, default=None)
+        named = named_scores(rank_by, sheet.scores)
+        return next((matrix for matrix in usable if matrix.score in named), None)
+    uses_reference = any(matrix.score.uses_reference for matrix in usable)
+    first = {metric.name for metric in sheet.metrics if metric.ranks_first}
+    preferred = [m for m in usable if m.score.metric in first and m.score.uses_reference == uses_reference]
+    return next(iter(preferred or usable), None)
 
 
-def standing(panel: Panel | None, checkpoints: Sequence[str], unranked: Collection[str]) -> list[str]:
+def standing(matrix: ScoreMatrix | None, checkpoints: Sequence[str], unranked: Collection[str]) -> list[str]:
     """The ranked checkpoints, best first; then the incomplete ones, the fullest first; then the others."""
-    if panel is None:
+    if matrix is None:
         return list(checkpoints)
 
     def place(name: str) -> tuple[bool, bool, int, float]:
-        value, gaps = panel.value(name), int(panel.gaps[panel.checkpoints.index(name)].sum())
-        return name in unranked, bool(np.isnan(value)), gaps, -panel.score.sign * np.nan_to_num(value)
+        value, gaps = matrix.value(name), int(matrix.gaps[matrix.checkpoints.index(name)].sum())
+        return name in unranked, bool(np.isnan(value)), gaps, -matrix.score.sign * np.nan_to_num(value)
 
     return sorted(checkpoints, key=place)
 
 
 @dataclass(frozen=True)
-class Judge:
-    gathered: Gathered
-    panels: Mapping[str, Panel]
-    ranking: Panel | None
+class Verdict:
+    sheet: Scoresheet
+    matrices: Mapping[str, ScoreMatrix]
+    ranking: ScoreMatrix | None
     order: Sequence[str]
     comparisons: pa.Table
     options: VerdictOptions
 
-    def verdict(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, Any]:
         """The `verdict` of run.json."""
         findings = [
             *self._subset(),
@@ -70,7 +68,7 @@ class Judge:
             *self._no_better_than_frozen(),
             *self._regressions(),
             *self._not_canonical(),
-            *self.gathered.evidence.run["warnings"],
+            *self.sheet.run["warnings"],
         ]
         return {
             "answer": self._answer(),
@@ -80,20 +78,16 @@ class Judge:
             "tied": self._against_best("tied"),
             "order": list(self.order),
             "flags": self._flags(),
-            "copies": list(self._copies),
-            "samples": len(self.gathered.ids),
-            "dropped": dict(self.gathered.dropped),
+            "copies": list(self.sheet.copies),
+            "samples": len(self.sheet.ids),
+            "dropped": dict(self.sheet.dropped),
             "confidence": self.options.confidence,
             "seed": self.options.seed,
         }
 
     @cached_property
-    def _copies(self) -> dict[str, Mapping[str, str]]:
-        return self.gathered.noted("copy")
-
-    @cached_property
     def _ranked(self) -> list[str]:
-        return list(self.ranking.ranks(self._copies)) if self.ranking else []
+        return list(self.ranking.ranks(self.sheet.copies)) if self.ranking else []
 
     @property
     def _best(self) -> str | None:
@@ -111,20 +105,20 @@ class Judge:
         return [name for name in self._ranked if name in found]
 
     def _answer(self) -> str:
-        if not self.gathered.ids:
+        if not self.sheet.ids:
             return "No checkpoint is ranked: no sample could be scored."
         if self.ranking is None:
             return f"No checkpoint is ranked: none has {self.options.rank_by or 'a score with a direction'}."
-        panel, best, name = self.ranking, self._best, self.ranking.score.name
+        matrix, best, name = self.ranking, self._best, self.ranking.score.name
         if best is None:
             cause = (
                 "lacks samples that another has"
-                if self.order[0] not in self._copies
+                if self.order[0] not in self.sheet.copies
                 else "copies the reference"
             )
             return f"No checkpoint is ranked on {name}: every one {cause}."
-        estimate = means(panel.terms[[panel.checkpoints.index(best)]], self.gathered.episodes)
-        value = number_format(panel.score, panel.values)(panel.value(best))
+        estimate = means(matrix.row(best)[None], self.sheet.episodes)
+        value = number_format(matrix.score, matrix.values)(matrix.value(best))
         basis = f"{counted(estimate.n[0], 'sample')} of {counted(estimate.episodes[0], 'episode')}"
         if len(self._ranked) == 1:
             alone = "" if len(self.order) == 1 else ", the only checkpoint that can be ranked,"
@@ -144,11 +138,11 @@ class Judge:
         return f"{lead}, ahead of {others} at {100 * self.options.confidence:g}% confidence."
 
     def _subset(self) -> Iterator[str]:
-        if dropped := Counter(self.gathered.dropped.values()):
+        if dropped := Counter(self.sheet.dropped.values()):
             causes = [f"{reason} ({count})" for reason, count in dropped.most_common()]
             yield (
-                f"These results cover a subset, {len(self.gathered.ids)} of "
-                f"{len(self.gathered.evidence.samples)} samples. "
+                f"These results cover a subset, {len(self.sheet.ids)} of "
+                f"{len(self.sheet.all_samples)} samples. "
                 f"Dropped for every checkpoint: {listed(causes, 2)}."
             )
 
@@ -156,36 +150,36 @@ class Judge:
     def _lacking(self) -> dict[str, list[str]]:
         """The scores on which each checkpoint is incomplete."""
         lacking = defaultdict(list)
-        for panel in self.panels.values():
-            for name, gaps in zip(panel.checkpoints, panel.gaps, strict=True):
+        for matrix in self.matrices.values():
+            for name, gaps in zip(matrix.checkpoints, matrix.gaps, strict=True):
                 if gaps.any() and name not in BASELINES:
-                    lacking[name].append(panel.score.name)
+                    lacking[name].append(matrix.score.name)
         return dict(lacking)
 
     def _incomplete(self) -> Iterator[str]:
         if self.ranking is None:
             return
-        panel = self.ranking
-        gaps = dict(zip(panel.checkpoints, panel.gaps.sum(axis=1), strict=True))
+        matrix = self.ranking
+        gaps = dict(zip(matrix.checkpoints, matrix.gaps.sum(axis=1), strict=True))
         if short := [f"{name} (lacks {counted(gaps[name], 'sample')})" for name in self.order if gaps[name]]:
-            yield f"Incomplete on {panel.score.name}, so not ranked: {listed(short)}."
+            yield f"Incomplete on {matrix.score.name}, so not ranked: {listed(short)}."
         if self._best in self._lacking:
             yield f"{self._best} is incomplete on {listed(self._lacking[self._best])}."
 
     def _suspicions(self) -> Iterator[str]:
-        if self._copies:
-            yield f"Identical to the reference, so not ranked: {self._clips_of(self._copies)}."
-        for note, label in _SUSPICIONS.items():
-            if noted := self.gathered.noted(note):
+        if self.sheet.copies:
+            yield f"Identical to the reference, so not ranked: {self._clips_of(self.sheet.copies)}."
+        for label, noted in self.sheet.flagged.items():
+            if noted and label != COPY:
                 example = mode(text for texts in noted.values() for text in texts.values())
                 yield f"{label.capitalize()} in {self._clips_of(noted)}: {example.rstrip('.')}."
 
     def _clips_of(self, noted: Mapping[str, Collection[str]]) -> str:
         names = sorted(noted, key=lambda name: -len(noted[name]))
-        return listed([f"{name} ({len(noted[name])} of {len(self.gathered.ids)} clips)" for name in names])
+        return listed([f"{name} ({len(noted[name])} of {len(self.sheet.ids)} clips)" for name in names])
 
     def _weaknesses(self) -> Iterator[str]:
-        ranks = {name: panel.ranks(self._copies) for name, panel in self.panels.items()}
+        ranks = {name: matrix.ranks(self.sheet.copies) for name, matrix in self.matrices.items()}
         rivals = defaultdict(list)
         for row in self._rows(a=self._best, verdict="worse"):
             if row["b"] in ranks[row["metric"]]:
@@ -202,7 +196,7 @@ class Judge:
         for row in self._rows(b=FROZEN):
             if (
                 row["difference"] is not None
-                and row["difference"] * self.panels[row["metric"]].score.sign <= 0
+                and row["difference"] * self.matrices[row["metric"]].score.sign <= 0
             ):
                 behind[row["a"]].append(row["metric"])
         return dict(behind)
@@ -218,13 +212,13 @@ class Judge:
 
     def _regressions(self) -> Iterator[str]:
         # Where the names hold no steps, their order says nothing about training.
-        if self.ranking is None or steps(self.gathered.checkpoints) is None:
+        if self.ranking is None or steps(self.sheet.checkpoints) is None:
             return
-        name, before = self.ranking.score.name, predecessors(self.gathered.checkpoints)
+        name, before = self.ranking.score.name, predecessors(self.sheet.checkpoints)
         rows = [
             row
             for row in self._rows(metric=name, verdict="worse")
-            if before.get(row["a"]) == row["b"] and row["b"] not in self._copies
+            if before.get(row["a"]) == row["b"] and row["b"] not in self.sheet.copies
         ]
         rows.sort(key=lambda row: -abs(row["difference"]))
         show = number_format(self.ranking.score, self.ranking.values)
@@ -236,30 +230,27 @@ class Judge:
         if falls:
             yield f"Significantly worse on {name} than the checkpoint before: {listed(falls, 3)}."
 
-    def _hardest_hit(self, panel: Panel, after: str, before: str) -> str:
+    def _hardest_hit(self, matrix: ScoreMatrix, after: str, before: str) -> str:
         datasets = {
-            name: members for (level, name), members in self.gathered.groups.items() if level == "dataset"
+            name: members for (level, name), members in self.sheet.groups.items() if level == "dataset"
         }
-        if len(datasets) < 2 or not panel.score.per_clip:
+        if len(datasets) < 2 or not matrix.score.per_clip:
             return ""
-        new, old = (panel.terms[panel.checkpoints.index(name)] for name in (after, before))
-        loss = panel.score.sign * (old - new)
+        loss = matrix.score.sign * (matrix.row(before) - matrix.row(after))
         losses = {name: np.nanmean(loss[m]) for name, m in datasets.items() if not np.isnan(loss[m]).all()}
         return f", most in {max(losses, key=losses.__getitem__)}" if losses else ""
 
     def _not_canonical(self) -> Iterator[str]:
-        if names := [
-            name for name, metric in self.gathered.evidence.run["metrics"].items() if not metric["canonical"]
-        ]:
+        if names := [name for name, metric in self.sheet.run["metrics"].items() if not metric["canonical"]]:
             yield f"Not the canonical weights, so not comparable with published figures: {listed(names)}."
 
     def _flags(self) -> dict[str, list[str]]:
         """Short labels for the leaderboard's rows."""
         labels: dict[str, Collection[str]] = {
             "tied with the best": self._against_best("tied"),
-            "copy of the reference": self._copies,
+            COPY: self.sheet.copies,
             "incomplete": self._lacking,
             "does not beat (frozen)": self._behind_frozen,
-            **{label: self.gathered.noted(note) for note, label in _SUSPICIONS.items()},
+            **self.sheet.flagged,
         }
         return {name: [label for label, names in labels.items() if name in names] for name in self.order}

@@ -5,12 +5,12 @@ Axes are OpenCV's: x right, y down, z forward. Poses are camera-to-world (`c2w`)
 
 import re
 from dataclasses import dataclass
-from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
 from wmscore.errors import BadInput
+from wmscore.inputs.intrinsics import Intrinsics
 
 STEP_LENGTH = 0.08
 STEP_DEG = 3.0
@@ -20,39 +20,6 @@ _MOVES = {"w": (0, 0, 1), "s": (0, 0, -1), "d": (1, 0, 0), "a": (-1, 0, 0), "u":
 _TURNS = {"l": (0, 1, 0), "j": (0, -1, 0), "i": (1, 0, 0), "k": (-1, 0, 0)}
 _TURNS |= {"right": _TURNS["l"], "left": _TURNS["j"], "up": _TURNS["i"], "down": _TURNS["k"]}
 KEYS = (*_MOVES, *_TURNS)
-
-
-class Intrinsics(NamedTuple):
-    """A pinhole camera in fractions of the frame's width and height, so that it survives resizing."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
-
-    @classmethod
-    def checked(cls, fx: float, fy: float, cx: float, cy: float) -> Self:
-        if not (0.05 < fx < 20 and 0.05 < fy < 20 and 0 < cx < 1 and 0 < cy < 1):
-            raise BadInput(
-                "intrinsics must be fractions of the frame's width and height, such as 0.505,0.898,0.5,0.5; "
-                f"got {fx:g},{fy:g},{cx:g},{cy:g}"
-            )
-        return cls(float(fx), float(fy), float(cx), float(cy))
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        try:
-            fx, fy, cx, cy = map(float, re.split(r"[,;\s]+", text.strip("[]() \t\r\n")))
-        except ValueError:
-            raise BadInput(f"intrinsics must be four numbers, FX,FY,CX,CY; got {text!r}") from None
-        return cls.checked(fx, fy, cx, cy)
-
-    @classmethod
-    def from_matrix(cls, matrix: np.ndarray, width: float, height: float) -> Self:
-        if matrix.shape != (3, 3):
-            raise BadInput(f"expected a 3×3 matrix of intrinsics; got the shape {matrix.shape}")
-        (fx, _, cx), (_, fy, cy), _ = matrix
-        return cls.checked(fx / width, fy / height, cx / width, cy / height)
 
 
 MINWM_INTRINSICS = Intrinsics(0.50505, 0.89787, 0.5, 0.5)
@@ -110,7 +77,7 @@ def poses_from(rotations: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def angle_deg(rotations: np.ndarray) -> np.ndarray:
     """How far each of (N,3,3) rotations turns."""
-    return np.degrees(Rotation.from_matrix(rotations, assume_valid=True).magnitude())
+    return np.degrees(Rotation.from_matrix(rotations).magnitude())
 
 
 def pose_steps(text: str) -> list[tuple[str, int]]:

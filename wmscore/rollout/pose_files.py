@@ -10,7 +10,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from wmscore.errors import BadInput
-from wmscore.rollout.command import Command, Intrinsics, parse_pose_string, poses_from
+from wmscore.inputs.intrinsics import Intrinsics
+from wmscore.inputs.npz import read_npz
+from wmscore.rollout.command import Command, parse_pose_string, poses_from
 
 _MINWM_IMAGE = (1920, 1080)
 _TUM_COLUMNS, _REALESTATE_COLUMNS = 8, 19
@@ -32,8 +34,9 @@ def parse_pose_file(content: bytes, size: tuple[int, int] | None = None) -> Comm
         if content.startswith(b"\x93NUMPY"):
             return Command(_rigid(np.load(io.BytesIO(content))))
         if content.startswith(b"PK"):
-            with np.load(io.BytesIO(content)) as archive:
-                return _episode(archive, size)
+            return _episode(
+                read_npz(content, ("camera_extrinsic", "camera_intrinsic"), "camera_extrinsic"), size
+            )
         text = content.decode("utf-8-sig")
         return _json(json.loads(text)) if text.lstrip().startswith(("{", "[")) else _text(text)
     except BadInput:
@@ -52,16 +55,14 @@ def _rigid(matrices: Any) -> np.ndarray:
     valid = np.abs(poses).max(axis=(1, 2)) < 1e12
     rotations = np.where(valid[:, None, None], poses[:, :3, :3], 0)
     valid &= np.linalg.det(rotations) > 0
-    valid &= np.abs(rotations @ rotations.mT - np.eye(3)).max(axis=(1, 2)) < 0.02
+    valid &= np.abs(rotations @ rotations.swapaxes(1, 2) - np.eye(3)).max(axis=(1, 2)) < 0.02
     valid &= (np.abs(poses[:, 3:] - (0, 0, 0, 1)) < 1e-3).all(axis=(1, 2))
     if not valid.all():
         raise BadInput(f"pose {valid.argmin()} is not a rotation and a translation, [R t] over [0 0 0 1]")
     return poses_from(Rotation.from_matrix(rotations).as_matrix(), poses[:, :3, 3])
 
 
-def _episode(archive: np.lib.npyio.NpzFile, size: tuple[int, int] | None) -> Command:
-    if "camera_extrinsic" not in archive:
-        raise BadInput(f"expected camera_extrinsic in the npz file; it holds {', '.join(archive.files)}")
+def _episode(archive: dict[str, np.ndarray], size: tuple[int, int] | None) -> Command:
     w2c = archive["camera_extrinsic"]
     intrinsics = None
     if "camera_intrinsic" in archive:

@@ -5,9 +5,9 @@ from itertools import repeat
 
 import numpy as np
 
+from wmscore import Clip, Pair, Record
 from wmscore.errors import BadInput
-from wmscore.schema import Record
-from wmscore.scorers.base import Pair
+from wmscore.inputs.sources import Source
 
 # Above the ringing that video compression leaves around lines on black.
 _BRIGHT = 48
@@ -22,25 +22,24 @@ def background(skeleton: np.ndarray) -> np.ndarray:
     return cv2.inRange(skeleton, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))
 
 
-def _packed_regions(pair: Pair) -> list[np.ndarray] | str:
+def _packed_regions(reference: Clip, mask: Source) -> list[np.ndarray] | str:
     """Each frame's region as bits, or why there are none."""
     import cv2
 
-    assert pair.sample.mask is not None
-    reach = round(_REACH * pair.truth.size[0])
+    reach = round(_REACH * reference.size[0])
     square = np.ones((2 * reach + 1, 2 * reach + 1), np.uint8)
 
     def region(frame: np.ndarray) -> np.ndarray:
         return np.packbits(cv2.erode(background(frame), square) == 0, axis=-1)
 
     try:
-        return list(map(region, pair.truth.companion(pair.sample.mask).frames()))
+        return list(map(region, reference.companion(mask).frames()))
     except BadInput as error:
         return f"the arm's mask cannot be used: {error}"
 
 
 def _found(pair: Pair) -> list[np.ndarray] | str:
-    return pair.once_per_sample("arm", lambda: _packed_regions(pair)) if pair.sample.mask else ""
+    return pair.truth.once(_packed_regions, pair.sample.mask) if pair.sample.mask else ""
 
 
 def regions(pair: Pair) -> Iterator[np.ndarray | None]:

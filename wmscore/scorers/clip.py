@@ -1,14 +1,15 @@
 """How well each frame matches the prompt, by CLIP."""
 
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
+from wmscore import Metric, Network, Null, Options, Pair, Record
 from wmscore.errors import BadInput
-from wmscore.networks.catalogue import Hub, Network, hub_model
-from wmscore.schema import Null, Record
-from wmscore.scorers.base import Metric, Options, Pair
+from wmscore.networks.catalogue import Hub, hub_model
+from wmscore.options import AlwaysInKey
 from wmscore.scorers.diagnostic import column, too_short
 
 NAME = "clip"
@@ -21,7 +22,7 @@ _COLUMNS = (
 
 
 class ClipOptions(Options):
-    clip_model: str = Field(
+    clip_model: Annotated[str, AlwaysInKey] = Field(
         DEFAULT_MODEL, description="The model of the clip metric: a name on the hub, or its folder."
     )
 
@@ -48,7 +49,7 @@ def score(pair: Pair) -> Record:
 
     prompt = _prompt(pair)
     if isinstance(prompt, Null):
-        return Record({each.name: prompt for each in _COLUMNS})
+        return METRIC.unmeasured(prompt)
     if nulls := too_short(pair, _COLUMNS, pair.context + 2):
         return Record(nulls)
     model, clip = pair.networks[NAME], pair.generation
@@ -68,8 +69,11 @@ METRIC = Metric(
     score=score,
     variant="{clip_model}, centre crop",
     columns=_COLUMNS,
-    options=ClipOptions,
+    options=ClipOptions(),
     networks=lambda options: (_network(options.clip_model),),
     needs=("prompt",),
     core_seconds=6.0,
+    order=21,
+    title="Prompt alignment",
+    phrases={"clip_mean": "CLIP cosine {:.3f}", "clip_slope": "changing by {:+z.5f} a frame"},
 )

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field, field_validator
 
+from wmscore import Clip, Metric, Null, Options, Pair, Record
 from wmscore.errors import BadInput
-from wmscore.schema import Null
-from wmscore.scorers.base import Options, Pair
+from wmscore.inputs.intrinsics import Intrinsics
+from wmscore.options import AlwaysInKey
 
 if TYPE_CHECKING:
-    from wmscore.rollout.command import Command, Intrinsics
+    from wmscore.rollout.command import Command
     from wmscore.storage import File
 
 # The name of the note by which a record says that its poses could not be used.
@@ -21,13 +22,13 @@ POSE_ERROR = "pose_error"
 
 
 class PoseOptions(Options):
-    frames_per_step: int | None = Field(
+    frames_per_step: Annotated[int | None, AlwaysInKey] = Field(
         None, ge=1, description="Video frames from one commanded pose to the next. Default: inferred."
     )
 
 
 class CameraOptions(PoseOptions):
-    intrinsics: str | None = Field(
+    intrinsics: Annotated[str | None, AlwaysInKey] = Field(
         None,
         description="FX,FY,CX,CY as fractions of the frame's width and height. Default: the pose file's, "
         "or minWM's.",
@@ -36,8 +37,6 @@ class CameraOptions(PoseOptions):
     @field_validator("intrinsics", mode="before")
     @classmethod
     def _four_fractions(cls, value: object) -> str | None:
-        from wmscore.rollout.command import Intrinsics
-
         return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
 
 
@@ -64,16 +63,21 @@ def read_command(pose: str | File, size: tuple[int, int] | None = None) -> Comma
 
 def commanded(pair: Pair) -> Commanded | Null | None:
     """None where the sample has no pose, and the reason where its pose cannot be used."""
-    pose = pair.sample.pose
-    return None if pose is None else pair.once("commanded", lambda: _laid_onto(pair, pose))
+    pose, stride = pair.sample.pose, pair.options.frames_per_step
+    return None if pose is None else pair.generation.once(laid_onto, pair.reference, pose, stride)
+
+
+def without_command(metric: Metric, fault: Null | None, advice: str = "") -> Record:
+    notes = {POSE_ERROR: fault.reason} if fault else {}
+    return Record(metric.unmeasured(fault or Null(f"no pose was given{advice}")).scores, notes=notes)
 
 
 def camera_of(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
     """The intrinsics, and a note where they had to be assumed."""
-    from wmscore.rollout.command import Intrinsics, assumed_intrinsics
+    from wmscore.rollout.command import assumed_intrinsics
 
     if pair.sample.intrinsics:
-        return Intrinsics(*pair.sample.intrinsics), {}
+        return pair.sample.intrinsics, {}
     if pair.options.intrinsics:
         return Intrinsics.parse(pair.options.intrinsics), {}
     if command.intrinsics:
@@ -82,14 +86,16 @@ def camera_of(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str
     return intrinsics, {"intrinsics": note}
 
 
-def _laid_onto(pair: Pair, pose: str | File) -> Commanded | Null:
-    n_frames = pair.generation.length
-    size = (pair.reference.header.width, pair.reference.header.height) if pair.reference else None
+def laid_onto(
+    generation: Clip, reference: Clip | None, pose: str | File, frames_per_step: int | None
+) -> Commanded | Null:
+    n_frames = generation.length
+    size = (reference.header.width, reference.header.height) if reference else None
     try:
         command = read_command(pose, size)
     except BadInput as error:
         return Null(str(error))
-    stride = _stride(pair, command)
+    stride = _stride(generation, reference, command, frames_per_step)
     if isinstance(stride, Null):
         return stride
     description = (
@@ -100,16 +106,16 @@ def _laid_onto(pair: Pair, pose: str | File) -> Commanded | Null:
     return Commanded(command.at_frames(n_frames, stride), stride, command.intrinsics, description)
 
 
-def _stride(pair: Pair, command: Command) -> int | Null:
+def _stride(generation: Clip, reference: Clip | None, command: Command, stated: int | None) -> int | Null:
     """Poses must span the whole file of the generation or of the reference, although a window is scored."""
-    n_frames, n_poses = pair.generation.length, len(command.c2w)
+    n_frames, n_poses = generation.length, len(command.c2w)
     if n_poses == 1 or (command.one_per_frame and n_poses >= n_frames):
         return 1
     misfits = []
-    for clip in filter(None, (pair.generation, pair.reference)):
+    for clip in filter(None, (generation, reference)):
         length = clip.full_length
         try:
-            return command.stride(length, pair.options.frames_per_step)
+            return command.stride(length, stated)
         except BadInput as error:
             misfits.append(str(error))
-    return Null(misfits[0], own_fault=pair.reference is None)
+    return Null(misfits[0], own_fault=reference is None)

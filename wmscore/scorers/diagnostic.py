@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING
 
-from wmscore.schema import Column, Null
-from wmscore.scorers.base import Pair
+from wmscore import Clip, Column, Null, Pair
 
 if TYPE_CHECKING:
     from wmscore.rollout.flow import Flow
@@ -27,7 +26,7 @@ def too_short(pair: Pair, columns: tuple[Column, ...], n_frames: int) -> dict[st
     return {each.name: Null(reason, own_fault=each.summary == "share") for each in columns}
 
 
-def flow_of(pair: Pair) -> Flow:
+def flow_of(clip: Clip) -> Flow:
     from wmscore.rollout.flow import follow_flow
 
-    return pair.once("flow", lambda: follow_flow(pair.generation.frames()))
+    return follow_flow(clip.frames())

@@ -1,19 +1,15 @@
 """Measures in the feature space of a frozen DINO encoder."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from wmscore.networks.catalogue import Network, hub_model
-from wmscore.schema import Column, FeatureSet, Null, Record
-from wmscore.scorers.base import Arrays, Metric, Options, Pair
+from wmscore import Clip, Column, FeatureSet, Metric, Network, Null, Options, Pair, Record
+from wmscore.networks.catalogue import hub_model
+from wmscore.options import AlwaysInKey
+from wmscore.scorers.pair import Arrays
 from wmscore.scorers.robot_state import state_scores
-
-if TYPE_CHECKING:
-    from wmscore.inputs.video import Clip
 
 NAME = "dino"
 DEFAULT_MODEL = "facebook/dinov2-small"
@@ -25,7 +21,7 @@ DEFAULT_PINS = (
 
 
 class DinoOptions(Options):
-    dino_model: str = Field(
+    dino_model: Annotated[str, AlwaysInKey] = Field(
         DEFAULT_MODEL, description="The encoder of the dino metric: a name on the hub, or a model's folder."
     )
 
@@ -47,7 +43,7 @@ def score(pair: Pair) -> Record:
     a, b = (side["classes"].astype(np.float64) for side in (real, generated))
     record = pair.over_frames(
         {
-            "dino_similarity": np.vecdot(a, b) / np.sqrt(np.vecdot(a, a) * np.vecdot(b, b)),
+            "dino_similarity": (a * b).sum(1) / np.sqrt((a * a).sum(1) * (b * b).sum(1)),
             "rollout_error": np.abs(generated["cells"] - real["cells"]).mean(1, dtype=np.float64),
         },
         unmeasured="the encoder's features are not finite",
@@ -72,8 +68,9 @@ METRIC = Metric(
         Column("state_r2_real", None, "The same probe's R² on the real frames"),
     ),
     feature_sets=(FeatureSet(NAME, "DINO class tokens of frames", frechet="fd_dino", rank="rankme"),),
-    options=DinoOptions,
+    options=DinoOptions(),
     networks=lambda options: (network(options.dino_model),),
     reads=("meta",),
     core_seconds=6.5,
+    order=22,
 )

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wmscore.schema import Null, Record
-from wmscore.scorers.base import Metric, Pair
-from wmscore.scorers.commanded import POSE_ERROR, CameraOptions, camera_of, commanded
+from wmscore import Metric, Null, Pair, Record
+from wmscore.scorers.commanded import CameraOptions, Commanded, camera_of, commanded, without_command
 from wmscore.scorers.diagnostic import column, or_null
 
 if TYPE_CHECKING:
@@ -72,11 +71,11 @@ def score(pair: Pair) -> Record:
     from wmscore.rollout.drift import path_errors, travels
     from wmscore.rollout.odometry import LOST, recover
 
-    command = commanded(pair) or Null("no pose was given")
-    if isinstance(command, Null):
-        return Record(_all_null(command), notes={POSE_ERROR: command.reason} if pair.sample.pose else {})
+    command = commanded(pair)
+    if not isinstance(command, Commanded):
+        return without_command(METRIC, command)
     if pair.generation.length < 2:
-        return Record(_all_null(Null("a single frame shows no motion")))
+        return METRIC.unmeasured(Null("a single frame shows no motion"))
     intrinsics, notes = camera_of(pair, command)
     notes["poses"] = command.description
 
@@ -108,8 +107,21 @@ METRIC = Metric(
     score=score,
     variant="ORB corners, affine KLT tracks, bundle adjustment",
     columns=_COLUMNS,
-    options=CameraOptions,
+    options=CameraOptions(),
     needs=("pose",),
     reads=("intrinsics",),
     core_seconds=1.0,
+    suite="rollout",
+    order=11,
+    ranks_first=True,
+    title="Camera drift",
+    phrases={
+        "drift_percent": "{:.1f}% of the path's length off course",
+        "direction_err_deg": "heading {:.0f}° from the commanded direction",
+        "rot_err_mean_deg": "orientation off by {:.2f}° on average",
+        "stray_percent": "strays by {:.1f}% of the scene's depth",
+        "tracked_share": "{:.0%} tracked",
+    },
+    camera_paths=("commanded_path", "recovered_path"),
+    packages=("poselib",),
 )

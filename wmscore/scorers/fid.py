@@ -1,8 +1,7 @@
 """Each frame's Inception features. FID and KID compare whole sets of them."""
 
+from wmscore import FeatureSet, Metric, Pair, Record
 from wmscore.networks.catalogue import INCEPTION
-from wmscore.schema import FeatureSet, Record
-from wmscore.scorers.base import Metric, Pair
 
 
 def score(pair: Pair) -> Record:
@@ -17,6 +16,8 @@ METRIC = Metric(
     score=score,
     variant="pytorch-fid's 2048 features of every frame, context included; 299×299 bilinear, no antialiasing",
     feature_sets=(FeatureSet("inception", "Inception features of frames", frechet="fid", kernel="kid"),),
-    networks=lambda options: (INCEPTION,),
+    networks=(INCEPTION,),
     core_seconds=5.5,
+    suite="wm4vla",
+    order=6,
 )

@@ -1,16 +1,16 @@
 """Each clip's I3D features. FVD and KVD compare whole sets of them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
+from wmscore import FeatureSet, Metric, Null, Options, Pair, Record
 from wmscore.networks.catalogue import I3D
-from wmscore.schema import FeatureSet, Null, Record
-from wmscore.scorers.base import Metric, Options, Pair
+from wmscore.options import AlwaysInKey
 
 
 class FvdOptions(Options):
-    fvd_resize: Literal["stretch", "crop"] = Field(
+    fvd_resize: Annotated[Literal["stretch", "crop"], AlwaysInKey] = Field(
         "stretch", description="How frames become 224×224 for I3D: the whole frame, or its centre square."
     )
 
@@ -33,7 +33,9 @@ METRIC = Metric(
         FeatureSet("i3d", "I3D logits of clips", frechet="fvd", kernel="kvd"),
         FeatureSet("i3d_pooled", "I3D's pooled features of clips", frechet="fvd_pooled"),
     ),
-    options=FvdOptions,
-    networks=lambda options: (I3D,),
+    options=FvdOptions(),
+    networks=(I3D,),
     core_seconds=1.6,
+    suite="wm4vla",
+    order=5,
 )

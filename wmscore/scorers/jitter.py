@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from wmscore.schema import Null, Record
-from wmscore.scorers.base import Metric, Pair
+from wmscore import Metric, Null, Pair, Record
 from wmscore.scorers.commanded import CameraOptions, camera_of, commanded
 from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
 
@@ -24,7 +23,7 @@ def _shakes(pair: Pair) -> np.ndarray | Null:
 
     command = commanded(pair)
     if command is None:
-        return shakes_px(flow_of(pair))
+        return shakes_px(pair.generation.once(flow_of))
     if isinstance(command, Null):
         return command
     asked = abrupt_changes(command.c2w, command.frames_per_step)
@@ -32,7 +31,7 @@ def _shakes(pair: Pair) -> np.ndarray | Null:
         return Null("the command changes speed at every frame")
     height, width = pair.generation.size
     turning = flow_of_turns(command.c2w[:, :3, :3], camera_of(pair, command)[0], width / height)
-    return np.where(asked, np.nan, shakes_px(flow_of(pair), turning))
+    return np.where(asked, np.nan, shakes_px(pair.generation.once(flow_of), turning))
 
 
 def score(pair: Pair) -> Record:
@@ -40,7 +39,7 @@ def score(pair: Pair) -> Record:
 
     if nulls := too_short(pair, _COLUMNS, MIN_FRAMES):
         return Record(nulls)
-    flow, shakes = flow_of(pair), _shakes(pair)
+    flow, shakes = pair.generation.once(flow_of), _shakes(pair)
     found = jitter(flow)
     scores = {
         "shake_px": shakes if isinstance(shakes, Null) else float(np.nanmean(shakes)),
@@ -61,8 +60,16 @@ METRIC = Metric(
     score=score,
     variant="Farneback flow at width 256",
     columns=_COLUMNS,
-    options=CameraOptions,
+    options=CameraOptions(),
     needs=(),
     reads=("pose", "intrinsics"),
     core_seconds=0.5,
+    suite="rollout",
+    order=12,
+    title="Jitter",
+    phrases={
+        "shake_px": "{:.2f} px of shake",
+        "motion_px": "{:.2f} px of motion a frame",
+        "seam_period": "a seam every {:.0f} frames",
+    },
 )

@@ -1,28 +1,21 @@
 """The mean squared difference of the two clips' normalised Wan2.1 VAE latents."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from wmscore import Clip, Column, Metric, Pair, Record
 from wmscore.networks.catalogue import WAN_VAE
-from wmscore.schema import Column, Record
-from wmscore.scorers.base import Arrays, Metric, Pair
-
-if TYPE_CHECKING:
-    from wmscore.inputs.video import Clip
+from wmscore.scorers.pair import Arrays
 
 
 def score(pair: Pair) -> Record:
     encoder = pair.networks[WAN_VAE.name]
-    if refusal := pair.too_small("latent_l2", encoder.MIN_SIDE):
-        return refusal
+    if null := pair.too_small(encoder.MIN_SIDE):
+        return Record({"latent_l2": null})
 
     def encode(clip: Clip) -> Arrays:
         return {"latents": encoder.latents(clip.frames()).cpu().numpy()}
 
-    difference = encode(pair.generation)["latents"] - pair.reference_arrays("latents", encode)["latents"]
+    difference = encode(pair.generation)["latents"] - pair.reference_arrays(METRIC.name, encode)["latents"]
     errors = np.square(difference).mean(axis=(1, 2, 3), dtype=np.float64)
     # Each latent's error stands at the last frame that it encodes.
     per_frame = np.full(pair.generation.length, np.nan)
@@ -38,6 +31,8 @@ METRIC = Metric(
     score=score,
     variant="mean squared difference of normalised Wan2.1 posterior means, context included, no tiling",
     columns=(Column("latent_l2", "lower", "Squared distance in the Wan2.1 VAE's latent space"),),
-    networks=lambda options: (WAN_VAE,),
+    networks=(WAN_VAE,),
     core_seconds=500.0,
+    suite="wm4vla",
+    order=7,
 )

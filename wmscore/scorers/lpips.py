@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import repeat
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wmscore import Clip, Column, Metric, Pair, Record
 from wmscore.networks.catalogue import ALEXNET
-from wmscore.schema import Column, Record
 from wmscore.scorers import arm
-from wmscore.scorers.base import Metric, Pair
 
 if TYPE_CHECKING:
     from wmscore.networks.lpips import Features
@@ -20,9 +19,14 @@ if TYPE_CHECKING:
 _SHARED_BYTES = 640 << 20
 
 
+def _shared(clip: Clip, *name: Hashable) -> list[Any]:
+    """A list that lasts as long as the clip, for one pass to fill and a later one to find."""
+    return []
+
+
 def _reference_features(pair: Pair) -> Iterator[Features]:
     """Too large to store, so they are shared among the checkpoints of one unit."""
-    shared: list[Features] = pair.once_per_sample("lpips", list)
+    shared = pair.truth.once(_shared, "features", pair.frames_per_chunk)
     for index, frames in enumerate(pair.truth.chunks(pair.frames_per_chunk)):
         features = shared[index] if index < len(shared) else pair.networks[ALEXNET.name].features(frames)
         if (
@@ -44,42 +48,42 @@ def _generated_features(pair: Pair) -> Iterator[Features]:
     return ([x.expand(count, -1, -1, -1) for x in first] for count in counts)
 
 
-def _distances(pair: Pair) -> dict[str, np.ndarray]:
-    """For each metric asked, (T, 2): the whole frame's value and the arm's."""
+def _distances(pair: Pair, compares: bool) -> np.ndarray:
+    """(T, 2): the whole frame's LPIPS and the arm's. The same pass leaves tLPIPS with the clip, if wanted."""
     import torch
 
     network = pair.networks[ALEXNET.name]
-    compares = "lpips" in pair.wanted
     references = zip(_reference_features(pair), arm.regions(pair), strict=False) if compares else repeat(None)
-    parts: dict[str, list[torch.Tensor]] = {name: [] for name in pair.wanted & {"lpips", "tlpips"}}
-    last = None
+    against, between, last = [], [], None
     for features, reference in zip(_generated_features(pair), references, strict=False):
         if reference:
-            parts["lpips"].append(network.distances(features, *reference))
-        if "tlpips" in parts:
+            against.append(network.distances(features, *reference))
+        if TLPIPS.name in pair.wanted or not compares:
             first = [x[:1] for x in features]
-            parts["tlpips"].append(network.distances(first, last or first))
-            parts["tlpips"].append(network.distances([x[1:] for x in features], [x[:-1] for x in features]))
+            between.append(network.distances(first, last or first))
+            between.append(network.distances([x[1:] for x in features], [x[:-1] for x in features]))
             last = [x[-1:] for x in features]
     # The one place where the host waits for the device.
-    return {name: torch.cat(chunks).cpu().numpy() for name, chunks in parts.items()}
-
-
-def _measured(pair: Pair, name: str) -> Record:
-    if refusal := pair.too_small(name, pair.networks[ALEXNET.name].MIN_SIDE):
-        return refusal
-    whole, within = pair.once("lpips", lambda: _distances(pair))[name].T
-    if name == "tlpips":
-        return pair.over_frames({name: np.append(np.nan, whole[1:])})  # no frame comes before the first
-    return arm.record(pair, {name: whole}, {"arm_lpips": within})
+    found = torch.cat(against + between).cpu().numpy()
+    compared = sum(map(len, against))
+    pair.generation.once(_shared, "steps")[:] = found[compared:, 0]
+    return found[:compared]
 
 
 def score_lpips(pair: Pair) -> Record:
-    return _measured(pair, "lpips")
+    if null := pair.too_small(pair.networks[ALEXNET.name].MIN_SIDE):
+        return Record({"lpips": null})
+    whole, within = _distances(pair, compares=True).T
+    return arm.record(pair, {"lpips": whole}, {"arm_lpips": within})
 
 
 def score_tlpips(pair: Pair) -> Record:
-    return _measured(pair, "tlpips")
+    if null := pair.too_small(pair.networks[ALEXNET.name].MIN_SIDE):
+        return Record({"tlpips": null})
+    steps = pair.generation.once(_shared, "steps")
+    if not steps:
+        _distances(pair, compares=False)
+    return pair.over_frames({"tlpips": np.append(np.nan, steps[1:])})  # no frame comes before the first
 
 
 LPIPS = Metric(
@@ -90,16 +94,21 @@ LPIPS = Metric(
         Column("lpips", "lower", "Learned perceptual distance"),
         Column("arm_lpips", "lower", "LPIPS around the arm"),
     ),
-    networks=lambda options: (ALEXNET,),
+    networks=(ALEXNET,),
     reads=("mask",),
     core_seconds=3.0,
+    suite="wm4vla",
+    order=3,
+    ranks_first=True,
 )
 TLPIPS = Metric(
     name="tlpips",
     score=score_tlpips,
     variant="AlexNet v0.1 between consecutive generated frames",
     columns=(Column("tlpips", "lower", "LPIPS between consecutive frames", uses_reference=False),),
-    networks=lambda options: (ALEXNET,),
+    networks=(ALEXNET,),
     needs=(),
     core_seconds=0.2,
+    suite="wm4vla",
+    order=4,
 )

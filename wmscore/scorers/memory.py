@@ -1,19 +1,24 @@
 """Whether a place looks the same when the camera comes back to it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
+from wmscore import Metric, Null, Pair, Record
+from wmscore.errors import BadInput
+from wmscore.inputs.sample import Sample
 from wmscore.networks.catalogue import ALEXNET
-from wmscore.schema import Null, Record
-from wmscore.scorers.base import Metric, Pair
-from wmscore.scorers.commanded import POSE_ERROR, PoseOptions, commanded
+from wmscore.options import AlwaysInKey
+from wmscore.scorers.commanded import Commanded, PoseOptions, commanded, read_command, without_command
 from wmscore.scorers.diagnostic import column
 
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+# Longer commands are not searched for a loop ahead of time.
+_SEARCHED_POSES = 1000
 
 _COLUMNS = (
     column("loop_lpips", "lower", "LPIPS between a view and the same view revisited"),
@@ -26,52 +31,52 @@ _COLUMNS = (
 
 
 class MemoryOptions(PoseOptions):
-    force_loop: bool = Field(
+    force_loop: Annotated[bool, AlwaysInKey] = Field(
         False, description="Compare the first and the last frame, whatever the pose says."
     )
 
 
-def _revisits(pair: Pair) -> list[tuple[int, int]] | Null:
+def may_compare(sample: Sample, options: Any) -> bool:
+    """Known before the clip is read. Where nothing is compared, LPIPS need not be downloaded or loaded."""
     from wmscore.rollout.revisits import revisits
 
-    if pair.options.force_loop:
-        return [(0, pair.generation.length - 1)]
-    command = commanded(pair) or Null("no pose was given; --force-loop compares the first and the last frame")
-    if isinstance(command, Null):
-        return command
-    found = revisits(command.c2w, command.frames_per_step)
-    return found or Null("the command never returns to an earlier position and heading")
+    with suppress(BadInput):
+        if sample.pose is not None and not options.force_loop:
+            command = read_command(sample.pose)
+            n_poses = len(command.c2w)
+            return n_poses > _SEARCHED_POSES or any(
+                revisits(command.at_frames((n_poses - 1) * stride + 1, stride), stride) for stride in (1, 4)
+            )
+    return options.force_loop
 
 
 def _distances(pair: Pair) -> dict[str, Distance | Null]:
     from wmscore.metrics.pixel_kernels import WINDOWS, similarities, squared_errors
 
-    def if_it_fits(distance: Distance, side: int) -> Distance | Null:
-        refusal = pair.too_small("", side)
-        return null if refusal and isinstance(null := refusal.scores[""], Null) else distance
-
     lpips = pair.networks.get(ALEXNET.name)
     no_weights = Null("the LPIPS weights are missing; see `wmscore weights fetch`")
     return {
-        "lpips": no_weights if lpips is None else if_it_fits(lpips.between, lpips.MIN_SIDE),
-        "ssim": if_it_fits(lambda a, b: similarities(a, b)[0], len(WINDOWS["gaussian"].taps)),
+        "lpips": no_weights if lpips is None else pair.too_small(lpips.MIN_SIDE) or lpips.between,
+        "ssim": pair.too_small(len(WINDOWS["gaussian"].taps)) or (lambda a, b: similarities(a, b)[0]),
         "mse": squared_errors,
     }
 
 
 def score(pair: Pair) -> Record:
-    from wmscore.rollout.revisits import travelled_loops
+    from wmscore.rollout.revisits import revisits, travelled_loops
 
-    def unmeasured(null: Null) -> Record:
-        notes = {POSE_ERROR: null.reason} if null is pair.memo.get("commanded") else {}
-        return Record({each.name: null for each in _COLUMNS}, notes=notes)
-
-    pairs = _revisits(pair)
-    if isinstance(pairs, Null):
-        return unmeasured(pairs)
+    if pair.options.force_loop:
+        pairs = [(0, pair.generation.length - 1)]
+    else:
+        command = commanded(pair)
+        if not isinstance(command, Commanded):
+            return without_command(METRIC, command, "; --force-loop compares the first and the last frame")
+        pairs = revisits(command.c2w, command.frames_per_step)
+    if not pairs:
+        return METRIC.unmeasured(Null("the command never returns to an earlier position and heading"))
     loops = travelled_loops(pair.generation.frames(), pairs)
     if not loops:
-        return unmeasured(Null("the picture never left the view that it was to return to", own_fault=True))
+        return METRIC.unmeasured(Null("the picture never left the view that it was to return to", True))
 
     wanted = {index for loop in loops for index in loop}
     frames = {index: frame[None] for index, frame in enumerate(pair.generation.frames()) if index in wanted}
@@ -95,10 +100,18 @@ METRIC = Metric(
     score=score,
     variant="mean over up to 8 revisits of a position and heading",
     columns=_COLUMNS,
-    options=MemoryOptions,
-    networks=lambda options: (ALEXNET,),
+    options=MemoryOptions(),
+    networks=(ALEXNET,),
     networks_optional=True,
     needs=(),
     reads=("pose",),
     core_seconds=0.5,
+    suite="rollout",
+    order=13,
+    title="Memory",
+    phrases={
+        "loop_lpips": "LPIPS {:.3f} on return",
+        "loop_ssim": "SSIM {:.3f} on return",
+        "away_ssim": "against {:.3f} when away",
+    },
 )

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from wmscore.schema import Column, Record
+from wmscore import Column, Metric, Pair, Record
 from wmscore.scorers import arm
-from wmscore.scorers.base import Metric, Pair
 
 
 def score(pair: Pair) -> Record:
@@ -31,4 +30,6 @@ METRIC = Metric(
     ),
     reads=("mask",),
     core_seconds=0.01,
+    suite="wm4vla",
+    order=1,
 )

@@ -1,7 +1,6 @@
 """How the picture decays along a rollout."""
 
-from wmscore.schema import Null, Record
-from wmscore.scorers.base import Metric, Pair
+from wmscore import Metric, Null, Pair, Record
 from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
 
 _COLUMNS = (
@@ -36,7 +35,7 @@ def score(pair: Pair) -> Record:
     if nulls := too_short(pair, _COLUMNS, MIN_FRAMES):
         return Record(nulls)
     statistics = frame_statistics(pair.generation.frames())
-    found = quality_decay(statistics, flow_of(pair).zoom)
+    found = quality_decay(statistics, pair.generation.once(flow_of).zoom)
     levels = {name: getattr(statistics, name) for name in ("brightness", "saturation", "noise")}
     n_pairs = pair.generation.length - 1
     scores = {
@@ -63,4 +62,12 @@ METRIC = Metric(
     columns=_COLUMNS,
     needs=(),
     core_seconds=0.2,
+    suite="rollout",
+    order=14,
+    title="Quality",
+    phrases={
+        "collapse_frame": "collapses at frame {:.0f}",
+        "freeze_frame": "freezes at frame {:.0f}",
+        "quality_slope_unzoomed": "sharpness changes by {:+z.2f}% a frame",
+    },
 )

@@ -1,14 +1,11 @@
 """Is the arm where it was told to be? A linear probe learns the robot's state from the reference's features,
 and then reads it from generated frames."""
 
-import io
-import zipfile
-import zlib
-
 import numpy as np
 
+from wmscore import Null
 from wmscore.errors import BadInput
-from wmscore.schema import Null
+from wmscore.inputs.npz import read_npz
 from wmscore.storage import File
 
 # Neighbouring frames are nearly alike, so they are held out in runs.
@@ -61,10 +58,9 @@ def probe_scores(state: np.ndarray, real: np.ndarray, generated: np.ndarray) -> 
 def _positions(meta: File, length: int) -> np.ndarray | None:
     """The end effector's positions (length, 3), with both arms' side by side where there are two."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(meta.read())) as archive:
-            arms = [archive[name].astype(np.float64) for name in POSES if name in archive]
-    except (zipfile.BadZipFile, zlib.error, ValueError, TypeError, EOFError) as error:
-        raise BadInput(f"cannot read {meta.name}: {error}") from error
+        arms = [poses.astype(np.float64) for poses in read_npz(meta.read(), POSES).values()]
+    except ValueError as error:
+        raise BadInput(f"{meta.name}: {error}") from error
     for poses in arms:
         if poses.shape[1:] != (4, 4):
             raise BadInput(f"ee_pose in {meta.name} must have shape (T, 4, 4), not {poses.shape}")

@@ -1,17 +1,17 @@
 """SSIM of each frame (Wang et al., 2004), averaged over RGB."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from wmscore.schema import Column, Record
+from wmscore import Column, Metric, Options, Pair, Record
+from wmscore.options import AlwaysInKey
 from wmscore.scorers import arm
-from wmscore.scorers.base import Metric, Options, Pair
 
 
 class SsimOptions(Options):
-    ssim_window: Literal["gaussian", "uniform"] = Field(
+    ssim_window: Annotated[Literal["gaussian", "uniform"], AlwaysInKey] = Field(
         "gaussian", description="SSIM's window: 11×11 Gaussian with σ 1.5, or scikit-image's uniform 7×7."
     )
 
@@ -20,8 +20,8 @@ def score(pair: Pair) -> Record:
     from wmscore.metrics.pixel_kernels import WINDOWS, similarities
 
     window = WINDOWS[pair.options.ssim_window]
-    if refusal := pair.too_small("ssim", len(window.taps)):
-        return refusal
+    if null := pair.too_small(len(window.taps)):
+        return Record({"ssim": null})
     parts = [
         similarities(real, generated, window=window, regions=region)
         for (real, generated), region in zip(pair.chunks(), arm.regions(pair), strict=False)
@@ -38,7 +38,9 @@ METRIC = Metric(
         Column("ssim", "higher", "Structural similarity"),
         Column("arm_ssim", "higher", "SSIM around the arm"),
     ),
-    options=SsimOptions,
+    options=SsimOptions(),
     reads=("mask",),
     core_seconds=0.2,
+    suite="wm4vla",
+    order=2,
 )

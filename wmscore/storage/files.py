@@ -1,5 +1,6 @@
 """Local folders and S3 behind one set of functions. A URI is an absolute path or starts with s3://."""
 
+import hashlib
 import io
 import os
 import posixpath
@@ -7,15 +8,16 @@ import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import platformdirs
 import tenacity
+from fsspec.spec import AbstractBufferedFile
 
-from wmscore.errors import BadInput, Refused, Unavailable
+from wmscore.errors import Refused, Unavailable
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -90,9 +92,9 @@ def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -
     except FileNotFoundError:
         raise
     except PermissionError as error:
-        raise Unavailable(f"access to {uri} was denied ({error})") from error
+        raise Unavailable(f"access to {uri} was denied ({error})", uri) from error
     except faults as error:
-        raise Unavailable(f"cannot use {uri}: {error}") from error
+        raise Unavailable(f"cannot use {uri}: {error}", uri) from error
 
 
 @contextmanager
@@ -102,6 +104,20 @@ def refusing() -> Iterator[None]:
         yield
     except Unavailable as error:
         raise Refused(f"{error}; check the address and your credentials") from error
+
+
+def check_writable(folder: str) -> None:
+    if "/runtime_resources/working_dir_files/" in folder:
+        raise Refused(f"{folder} lies in the job's working folder, which Ray deletes; write to S3 instead")
+    probe = f"{folder}/.probe-{uuid.uuid4().hex}"
+    try:
+        write(probe, b"", patience=BRIEF_PATIENCE_SECONDS)
+    except Unavailable as error:
+        cause = error.__cause__ or error
+        raise Refused(f"cannot write to {folder} ({cause}); check the path and your credentials") from error
+    # A role may be allowed to write and not to delete, which a sweep never needs.
+    with suppress(Unavailable):
+        remove(probe)
 
 
 def _local_stamp(status: os.stat_result) -> str:
@@ -167,6 +183,11 @@ class File:
     modified: float
     content: bytes | None = field(default=None, repr=False, compare=False)
 
+    @classmethod
+    def in_memory(cls, name: str, content: bytes) -> Self:
+        stamp = hashlib.sha256(content).hexdigest()
+        return cls(f"memory://{stamp}/{name}", len(content), stamp, 0.0, content)
+
     @property
     def name(self) -> str:
         return posixpath.basename(self.uri)
@@ -181,43 +202,27 @@ class File:
         try:
             content, stamp = _get(self.uri, start, end)
         except FileNotFoundError:
-            raise BadInput(f"{self.name} was removed during the run") from None
+            raise Unavailable(f"{self.name} was removed during the run", self.uri) from None
         if stamp != self.stamp:
-            raise BadInput(f"{self.name} was replaced during the run; the next run scores the new file")
+            raise Unavailable(
+                f"{self.name} was replaced during the run; the next run scores the new file", self.uri
+            )
         return content
 
     def fetched(self) -> Self:
         return replace(self, content=self.read())
 
-    def open(self) -> io.BytesIO | io.BufferedReader:
+    def open(self) -> Any:
         if self.content is not None:
             return io.BytesIO(self.content)
-        return io.BufferedReader(_Ranges(self), _STREAM_BUFFER_BYTES)
+        return _Ranges(self, self.uri, size=self.size, block_size=_STREAM_BUFFER_BYTES)
 
 
-class _Ranges(io.RawIOBase):
+class _Ranges(AbstractBufferedFile):
     """A large file, read only as far as it is needed."""
 
-    def __init__(self, file: File) -> None:
-        self._file = file
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._position + len(buffer), self._file.size)
-        content = self._file.read(self._position, end) if end > self._position else b""
-        buffer[: len(content)] = content
-        self._position += len(content)
-        return len(content)
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        return self.fs.read(start, end)
 
 
 def _s3_file(info: dict[str, Any]) -> File:

@@ -3,13 +3,11 @@
 import hashlib
 import json
 import posixpath
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
 from wmscore import storage
-from wmscore.errors import Refused, Unavailable
 from wmscore.schema import STORE_FORMAT, Damaged
 
 T = TypeVar("T")
@@ -45,17 +43,3 @@ class Store:
             return keys & {f"{folder}/{name}" for name in storage.list_files(self.uri_of(folder))}
 
         return set().union(*storage.concurrently(listed, {posixpath.dirname(key) for key in keys}))
-
-
-def check_writable(folder: str) -> None:
-    probe = f"{folder}/.probe-{uuid.uuid4().hex}"
-    try:
-        storage.write(probe, b"", patience=storage.BRIEF_PATIENCE_SECONDS)
-    except Unavailable as error:
-        cause = error.__cause__ or error
-        raise Refused(f"cannot write to {folder} ({cause}); check the path and your credentials") from error
-    # A role may be allowed to write and not to delete, which a sweep never needs.
-    try:
-        storage.remove(probe)
-    except Unavailable:
-        return

@@ -7,28 +7,23 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 
 from wmscore import storage
-from wmscore.errors import BadInput, Unavailable
+from wmscore.errors import Unavailable
 from wmscore.storage import File
 
 # A file this fresh could be rewritten without its times changing, so its hash is not remembered.
 _SETTLED_SECONDS = 2.0
 
 
-def sha256(file: File) -> str:
-    with file.open() as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
 def _sha256_if_readable(file: File) -> str | None:
-    with suppress(BadInput, Unavailable):
-        return sha256(file)
+    with suppress(Unavailable), file.open() as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
     return None
 
 
 def versions(files: Iterable[File]) -> dict[str, str]:
     """By URI: ETag and size on S3, and locally the SHA-256, remembered by path, size and times."""
     unique = {file.uri: file for file in files}
-    found = {uri: f"{file.stamp}:{file.size}" for uri, file in unique.items() if storage.is_s3(uri)}
+    found = {uri: f"{file.stamp}:{file.size}" for uri, file in unique.items() if "://" in uri}
     local = [file for uri, file in unique.items() if uri not in found]
     if not local:
         return found

@@ -4,12 +4,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from wmscore import storage
 from wmscore.engine.driver import Driver
-from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.executors.ray.executor import RayExecutor
+from wmscore.engine.job import Job
 from wmscore.engine.progress import say
-from wmscore.report import folder
-from wmscore.results.model import Results
+from wmscore.report.folder import Results
+from wmscore.report.trackers import Trackers
 from wmscore.sweep.prepare import prepare
 from wmscore.sweep.settings import Settings, read_settings
 from wmscore.sweep.watch import watch
@@ -29,20 +29,23 @@ def score(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> Resu
 
 
 def sweep(settings: Settings, on_round: Callable[[Results], None] = lambda results: None) -> Results:
-    with Session() as session:
+    with RayExecutor() as executor, Trackers(settings.log, settings.out) as trackers:
+        driver = Driver(executor)
+
+        def scored(job: Job) -> Results:
+            results = driver.results(job)
+            results.save(settings.out)
+            trackers.log(results)
+            return results
+
         if settings.watch:
-            return watch(settings, session, on_round)
-        job = prepare(settings, session.device)
-        names = ", ".join(
-            name for name, metric in job.setup.metrics.items() if metric.columns or metric.feature_sets
-        )
-        say(f"{len(job.generations)} checkpoints × {len(job.samples)} samples on {job.setup.device}: {names}")
+            job = watch(settings, executor.device, lambda ready: on_round(scored(ready)))
+            # What failed in a round gets one more try.
+            driver.failures.clear()
+            return scored(job)
+        job = prepare(settings, executor.device)
+        names = ", ".join(name for name, scorer in job.scorers.items() if scorer.score_names)
+        say(f"{len(job.generations)} checkpoints × {len(job.samples)} samples on {job.device}: {names}")
         for warning in job.warnings:
             say(warning)
-        return Driver(session).run(job)
-
-
-def load(out: str | os.PathLike[str]) -> Results:
-    """Reads back the tables of an output folder, local or on S3."""
-    uri = storage.resolve(out)
-    return folder.read(lambda name: storage.read(f"{uri}/{name}"))
+        return scored(job)

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wmscore import storage
-from wmscore.engine.driver import absent_records, duplicate_checkpoints
+from wmscore.engine.executors.inline import Executor
 from wmscore.engine.job import Job
-from wmscore.engine.plan import Plan
+from wmscore.engine.plan import Plan, Unit
 from wmscore.engine.reductions import Reductions
-from wmscore.errors import BadInput, Unavailable
-from wmscore.inputs.video import Clip, Generation
-from wmscore.scorers import video
-from wmscore.scorers.base import Pair
-from wmscore.storage.store import Store
+from wmscore.engine.score_pair import OpenUnit, PairScorer
+from wmscore.schema import Record
+from wmscore.scorers.checks import CHECKS
 
 _INSPECTION_SECONDS = 20
 _INSPECTED_PAIRS = 120
@@ -40,43 +38,37 @@ def preflight(job: Job) -> Findings:
 
     deadline = time.monotonic() + _INSPECTION_SECONDS
     pixels: list[int] = []
+    checks = PairScorer({CHECKS.name: job.scorers[CHECKS.name]}, job.store, "cpu", batch_size=1)
 
     def inspect(pair: tuple[str, str]) -> None:
         if time.monotonic() > deadline:
             return
-        place, source = ": ".join(pair), plan.samples[pair[1]].video
-        whose = "the reference cannot be used: "
-        try:
-            reference = Clip(source.fetched(), job.protocol) if source else None
-            if reference:
-                reference.validate()
-            whose = ""
-            clip = Generation(plan.tasks[pair].source.fetched(), job.protocol, reference)
-            context = job.protocol.context
-            record = video.score(
-                Pair(sample=plan.samples[pair[1]], generation=clip, reference=reference, context=context)
-            )
-        except (BadInput, Unavailable) as error:
-            problems[f"{whose}{error}"].append(place)
+        place, task = ": ".join(pair), plan.tasks[pair]
+        records, failures, clip = checks.score_pair(
+            OpenUnit(Unit(plan.samples[pair[1]], [task], {}), job.protocol), task
+        )
+        if failures or not clip:
+            problems[str(failures[task.id].reason)].append(place)
             return
         pixels.append(clip.length * clip.size[0] * clip.size[1])
-        for name, note in record.notes.items():
-            suspicions[f"{name.replace('_', ' ')}: {note}" if "resized" in name else note].append(place)
+        for name, note in Record.from_bytes(records[task.keys[CHECKS.name]]).notes.items():
+            suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(place)
 
     storage.concurrently(inspect, _to_inspect(plan), threads=4)
     pairs = len(plan.checkpoints) * len(plan.samples)
+    weights = {name: found for scorer in job.scorers.values() for name, found in scorer.weights.items()}
     facts = [
         f"{len(plan.checkpoints)} checkpoints × {len(plan.samples)} samples; protocol {job.protocol.name}.",
         f"{len(pixels)} of the {pairs} pairs were decoded, and are sound.",
-        f"{job.options.out} and the store can be written.",
+        f"{job.settings['out']} and the store can be written.",
         *(
             f"Weights of {name}: {'canonical' if w.canonical else 'NOT canonical'}."
-            for name, w in job.setup.weights.items()
+            for name, w in weights.items()
         ),
         _estimate(plan, sum(pixels) / len(pixels) / _WM4VLA_PIXELS if pixels else 1.0),
     ]
     return Findings(
-        _tallied(problems), [*_tallied(suspicions), *job.warnings, *duplicate_checkpoints(plan)], facts
+        _tallied(problems), [*_tallied(suspicions), *job.warnings, *plan.duplicate_checkpoints()], facts
     )
 
 
@@ -103,14 +95,13 @@ def _tallied(places: dict[str, list[str]]) -> list[str]:
 
 
 def _estimate(plan: Plan, clip_scale: float) -> str:
-    job, store = plan.job, Store(plan.job.options.store_uri)
-    absent = absent_records(Reductions(plan, store, spread=lambda batches: []), store)
-    tasks = [task for unit in plan.units(absent, (), 1) for task in unit.tasks]
+    job, absent = plan.job, Reductions(plan, Executor().reduce).absent_records()
+    tasks = [task for unit in plan.units(absent, {}) for task in unit.tasks]
     if not tasks:
         return "Everything is in the store already."
     counts = Counter(name for task in tasks for name in task.keys)
-    costs = {name: n * clip_scale * job.setup.metrics[name].core_seconds / 3600 for name, n in counts.items()}
-    on_gpus = [name for name in counts if job.setup.device == "cuda" and job.setup.networks_of(name)]
+    costs = {name: n * clip_scale * job.scorers[name].core_seconds / 3600 for name, n in counts.items()}
+    on_gpus = [name for name in counts if job.device == "cuda" and job.scorers[name].weights]
     hours = sum(cost for name, cost in costs.items() if name not in on_gpus)
     gigabytes = sum(file.size for task in tasks for file in task.source.files) / 1e9
     return (

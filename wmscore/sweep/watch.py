@@ -7,11 +7,9 @@ from time import monotonic, sleep
 from natsort import natsorted
 
 from wmscore import storage
-from wmscore.engine.driver import Driver
-from wmscore.engine.executors.ray.session import Session
+from wmscore.engine.job import Job
 from wmscore.engine.progress import say
 from wmscore.inputs.generations import Generations
-from wmscore.results.model import Results
 from wmscore.sweep.prepare import NothingPaired, Preparation, with_generations
 from wmscore.sweep.settings import Settings
 
@@ -30,9 +28,10 @@ def finished(now: Generations, before: Generations, sample_count: int) -> Genera
     }
 
 
-def watch(settings: Settings, session: Session, on_round: Callable[[Results], None]) -> Results:
-    preparation, driver = Preparation(settings), Driver(session)
-    job = preparation.job(session.device)
+def watch(settings: Settings, choose_device: Callable[[str], str], on_ready: Callable[[Job], None]) -> Job:
+    """Hands over the finished checkpoints whenever they change. Returns all that there is at the end."""
+    preparation = Preparation(settings)
+    job = preparation.job(choose_device)
     folders = [settings.generations] if settings.generations else settings.checkpoint.values()
     markers = [storage.resolve(settings.watch_marker, folder) for folder in folders]
     say(
@@ -51,11 +50,11 @@ def watch(settings: Settings, session: Session, on_round: Callable[[Results], No
         if now != before:
             changed = monotonic()
         elif ended or monotonic() - changed > 60 * settings.watch_idle_minutes:
-            return driver.run(with_generations(job, *preparation.generations()))
+            return with_generations(job, *preparation.generations())
         ready = finished(now, before, len(job.samples))
         if ready and ready != scored and not ended:
             # The round's actors end with it, which lets the autoscaler release their nodes.
-            on_round(driver.run(with_generations(job, ready, warnings), retry_failures=False))
+            on_ready(with_generations(job, ready, warnings))
             scored = ready
         before = now
         sleep(settings.watch_seconds)

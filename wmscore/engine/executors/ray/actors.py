@@ -4,25 +4,25 @@ import os
 import pickle
 import platform
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ray
+from ray import cloudpickle
 
-from wmscore.engine.executors.ray.process import Watchdog, keep_freed_memory, limit_threads
-from wmscore.engine.plan import Task, Unit
-from wmscore.engine.score_pair import ReferenceFault, UnitClips
-from wmscore.errors import BadInput, Unavailable, WmscoreError
+from wmscore.engine.plan import Failures, Task
+from wmscore.engine.process import Watchdog, keep_freed_memory, limit_threads
+from wmscore.engine.score_pair import DeviceLost, OpenUnit, PairScorer
+from wmscore.errors import BadInput, Refused, Unavailable, WmscoreError, one_line
 from wmscore.inputs.video import Clip
 from wmscore.protocol import Protocol
-from wmscore.schema import Outcome, Record
-from wmscore.scorers.base import Arrays, Pair
-from wmscore.scorers.setup import ResidentNetworks, Setup
+from wmscore.schema import Outcome
+from wmscore.scorers.fingerprint import edited
+from wmscore.scorers.setup import Scorer
 from wmscore.storage.store import Store
 
 _CONCURRENT_WRITES = 8
@@ -33,10 +33,11 @@ class Stage:
     """What every actor of one pool is told."""
 
     name: str
-    metrics: frozenset[str]
-    # Those of the pool that comes next.
+    # By name, each `packed` by itself, so that one that does not load here fails alone.
+    scorers: Mapping[str, bytes]
+    # The metrics of the pool that comes next.
     later_metrics: frozenset[str]
-    setup: Setup
+    device: str
     protocol: Protocol
     store: Store
     batch_size: int
@@ -46,165 +47,123 @@ class Stage:
     ledger: Any
 
 
+def packed(scorer: Scorer) -> bytes:
+    try:
+        return cloudpickle.dumps(scorer)
+    except (TypeError, pickle.PicklingError) as error:
+        raise Refused(f"{scorer.name} cannot be sent to the workers ({error}); put it in a module") from error
+
+
+def _unpacked(content: bytes) -> Scorer | Outcome:
+    try:
+        scorer = pickle.loads(content)
+    except Exception as error:  # importing runs the user's code
+        return Outcome("failed", f"a worker cannot load it ({one_line(error)}); install it on every node")
+    if modules := edited(scorer.sources):
+        return Outcome("failed", f"{modules[0]} was edited during the run, or differs on a worker")
+    return scorer
+
+
 class CpuActor:
     """Fetches and validates the clips, and scores what needs no network. It never loads torch."""
+
+    validates = True
 
     def __init__(self, stage: Stage) -> None:
         for path in stage.local_paths:
             if not Path(path).exists():
                 raise WmscoreError(f"{path} is not on the worker {platform.node()}; put it on S3")
-        self._stage = stage
-        self._batch_size = stage.batch_size
-        self._networks: Mapping[str, Any] = {}
-        self._watchdog = Watchdog(stage.stall_seconds)
-        self._writer = ThreadPoolExecutor(_CONCURRENT_WRITES)
         limit_threads(stage.threads)
         keep_freed_memory()
+        found = {name: _unpacked(content) for name, content in stage.scorers.items()}
+        scorers = {name: each for name, each in found.items() if isinstance(each, Scorer)}
+        self._unloaded = {name: each for name, each in found.items() if isinstance(each, Outcome)}
+        self._scorer = PairScorer(scorers, stage.store, stage.device, stage.batch_size)
+        self._stage = stage
+        self._watchdog = Watchdog(stage.stall_seconds)
+        self._writer = ThreadPoolExecutor(_CONCURRENT_WRITES)
 
     def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
-        clips = UnitClips(pickle.loads(row["unit"]), self._stage.protocol, self._watchdog.beat)
-        tasks, endings = clips.unit.tasks, []
-        onward = []
+        stage = self._stage
+        clips = OpenUnit(pickle.loads(row["unit"]), stage.protocol, self._watchdog.beat, self.validates)
+        tasks, endings, onward = clips.unit.tasks, [], []
         try:
             for index, task in enumerate(tasks):
-                attempt = ray.get(
-                    self._stage.ledger.begin.remote(self._stage.name, task.id, task.role == "reference")
-                )
+                attempt = ray.get(stage.ledger.begin.remote(stage.name, task.id, task.role == "reference"))
                 if attempt:
                     task, ending = self._attempt(task, tasks[index + 1 :], clips)
                     endings.append(ending)
                     # Writes overlap the next task; but not after a crash, or both would get the blame.
                     if attempt > 1:
                         ending.result()
-                if keys := {
-                    name: key for name, key in task.keys.items() if name in self._stage.later_metrics
-                }:
+                if keys := {name: key for name, key in task.keys.items() if name in stage.later_metrics}:
                     onward.append(replace(task, keys=keys))
+        except DeviceLost:
+            # Ray then starts another process.
+            traceback.print_exc()
+            os._exit(1)
         finally:
             self._watchdog.stop()
         for ending in endings:
             ending.result()
-        return {"unit": pickle.dumps(replace(clips.unit, tasks=onward)) if self._stage.later_metrics else b""}
+        return {"unit": pickle.dumps(replace(clips.unit, tasks=onward)) if stage.later_metrics else b""}
 
-    def _attempt(self, task: Task, following: Sequence[Task], clips: UnitClips) -> tuple[Task, Future[None]]:
+    def _attempt(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> tuple[Task, Future[None]]:
         """The task, now holding its file's bytes, and the end of its writes."""
         self._watchdog.beat()
-        writes: list[Future[None]] = []
-        failure = None
-        try:
-            reference = clips.reference(self._prepare_reference)
-            if task.role == "generation":
-                task = replace(task, source=task.source.fetched())
-            pair = Pair(
-                sample=clips.unit.sample,
-                generation=self._generation(task, following, clips),
-                reference=reference,
-                options=self._stage.setup.options,
-                context=self._stage.protocol.context,
-                wanted=self._stage.metrics & task.keys.keys(),
-                networks=self._networks,
-                unit_memo=clips.memo,
-            )
-            for key, record in self._records(pair, task, clips.unit):
-                writes.append(self._writer.submit(self._stage.store.put, key, record.to_bytes()))
-        except Exception as error:
-            failure = self._failure(task, error)
-        return task, self._writer.submit(self._report, task, writes, failure)
+        records, failures, clip = self._scorer.score_pair(clips, task, self._decoded(task, following, clips))
+        failures |= {key: self._unloaded[name] for name, key in task.keys.items() if name in self._unloaded}
+        writes = [self._writer.submit(self._stage.store.put, *record) for record in records.items()]
+        fetched = replace(task, source=clip.source) if clip and task.role == "generation" else task
+        return fetched, self._writer.submit(self._report, task, writes, failures)
 
-    def _records(self, pair: Pair, task: Task, unit: Unit) -> Iterator[tuple[str, Record]]:
-        for name in (name for name in task.keys if name in pair.wanted):
-            self._watchdog.beat()
-            pair.stored = partial(self._stored, unit.reference_keys[name])
-            yield task.keys[name], self._scored(name, pair)
-
-    def _stored(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        record = self._stage.store.get(key, Record.from_bytes)
-        if record is None:
-            record = Record(arrays=compute())
-            self._stage.store.put(key, record.to_bytes())
-        return record.arrays
-
-    def _report(self, task: Task, writes: list[Future[None]], failure: Outcome | None) -> None:
+    def _report(self, task: Task, writes: list[Future[None]], failures: Failures) -> None:
         for write in writes:
             write.result()
         stage = self._stage
-        if failure:
-            ray.get(stage.ledger.fail.remote(task.id, failure))
-        else:
-            ray.get(
-                stage.ledger.finish.remote(stage.name, task.id, not stage.later_metrics & task.keys.keys())
-            )
+        is_last = not stage.later_metrics & task.keys.keys()
+        ray.get(stage.ledger.finish.remote(stage.name, task.id, is_last, failures))
 
-    def _failure(self, task: Task, error: Exception) -> Outcome:
-        if isinstance(error, ReferenceFault):
-            return Outcome("failed", str(error), reference_at_fault=True)
-        reason = str(error)
-        if not isinstance(error, BadInput | Unavailable):
-            # A bug that one odd input brings out must not cost the night.
-            traceback.print_exception(error)
-            reason = f"unexpected {type(error).__name__}: {' '.join(reason.split())[:200]}"
-        if task.role == "reference":
-            return Outcome("failed", f"the reference cannot be used: {reason}", reference_at_fault=True)
-        return Outcome("failed", reason)
-
-    def _prepare_reference(self, clip: Clip) -> None:
-        clip.validate()
-
-    def _generation(self, task: Task, following: Sequence[Task], clips: UnitClips) -> Clip:
-        return clips.of(task)
-
-    def _scored(self, metric: str, pair: Pair) -> Record:
-        pair.batch_size = self._batch_size
-        return self._stage.setup.metrics[metric].score(pair)
+    def _decoded(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> Clip | None:
+        """The task's clip, where it was decoded ahead of its turn."""
+        return None
 
 
 class ModelActor(CpuActor):
     """Keeps the networks loaded. It decodes the clips again: bytes travel far better than frames."""
+
+    validates = False
 
     def __init__(self, stage: Stage) -> None:
         super().__init__(stage)
         import torch
 
         torch.set_num_threads(stage.threads)
-        resident = ResidentNetworks(stage.setup)
-        self._networks = {n: resident[n] for metric in stage.metrics for n in stage.setup.networks_of(metric)}
+        for scorer in self._scorer.scorers.values():
+            self._scorer.networks_of(scorer)
         self._decoder = ThreadPoolExecutor(1)
-        self._ahead: tuple[Task, Future[Clip]] | None = None
+        self._ahead: dict[str, Future[Clip | None]] = {}
 
-    def _prepare_reference(self, clip: Clip) -> None:
-        clip.preload()
-
-    def _generation(self, task: Task, following: Sequence[Task], clips: UnitClips) -> Clip:
-        """Decodes the next clip while the device works on this one."""
-
-        def decoded(upcoming: Task) -> Clip:
-            clip = clips.of(upcoming)
-            with suppress(BadInput, Unavailable):  # raised again in its turn
-                clip.preload()
-            return clip
-
-        ahead, self._ahead = self._ahead, None
-        clip = ahead[1].result() if ahead and ahead[0].id == task.id else clips.of(task)
-        # On CPUs there is no idle core to decode with.
-        if self._stage.setup.device == "cuda" and following:
-            self._ahead = following[0], self._decoder.submit(decoded, following[0])
-        return clip
-
-    def _scored(self, metric: str, pair: Pair) -> Record:
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
         import torch
 
         # Ray calls this on another thread than the constructor, and OpenMP counts threads per caller.
         torch.set_num_threads(self._stage.threads)
-        while True:
-            try:
-                return super()._scored(metric, pair)
-            except torch.OutOfMemoryError:
-                if self._batch_size == 1:
-                    raise
-            except torch.AcceleratorError:
-                # The device stays unusable to this process, so let Ray start another.
-                traceback.print_exc()
-                os._exit(1)
-            self._batch_size //= 2
-            pair.unit_memo.clear()
-            torch.cuda.empty_cache()
+        return super().__call__(row)
+
+    def _decoded(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> Clip | None:
+        """Decodes the next clip while the device works on this one."""
+
+        def decoded(upcoming: Task) -> Clip | None:
+            with suppress(BadInput, Unavailable):  # raised again in its turn
+                clip = clips.clip(upcoming)
+                clip.preload()
+                return clip
+            return None
+
+        # On CPUs there is no idle core to decode with.
+        if self._stage.device != "cuda":
+            return None
+        clip = self._ahead[task.id].result() if task.id in self._ahead else decoded(task)
+        self._ahead = {upcoming.id: self._decoder.submit(decoded, upcoming) for upcoming in following[:1]}
+        return clip

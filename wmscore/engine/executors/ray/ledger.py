@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from wmscore.engine.plan import Failures
 from wmscore.schema import Outcome
 
 # Ray retries a crashed actor's work without limit, and cannot tell which input is to blame.
@@ -12,7 +13,7 @@ class Ledger:
     def __init__(self) -> None:
         self._attempts: Counter[tuple[str, str]] = Counter()
         self._finished: set[tuple[str, str]] = set()
-        self._failures: dict[str, Outcome] = {}
+        self._failures: Failures = {}
         self._done: set[str] = set()
 
     def begin(self, stage: str, task: str, is_reference: bool) -> int:
@@ -23,21 +24,18 @@ class Ledger:
         if self._attempts[stage, task] <= MAX_ATTEMPTS:
             return self._attempts[stage, task]
         reason = f"{'its reference' if is_reference else 'it'} crashed or hung its actor {MAX_ATTEMPTS} times"
-        self.fail(task, Outcome("failed", reason, is_reference))
+        self.finish(stage, task, True, {task: Outcome("failed", reason, is_reference)})
         return 0
 
-    def finish(self, stage: str, task: str, is_last_stage: bool) -> None:
+    def finish(self, stage: str, task: str, is_last_stage: bool, failures: Failures) -> None:
         self._finished.add((stage, task))
-        if is_last_stage:
+        self._failures |= failures
+        if is_last_stage or task in failures:
             self._done.add(task)
-
-    def fail(self, task: str, outcome: Outcome) -> None:
-        self._failures[task] = outcome
-        self._done.add(task)
 
     def progress(self) -> tuple[int, int]:
         """Tasks ended, and the failures among them."""
-        return len(self._done), len(self._failures)
+        return len(self._done), len(self._done & self._failures.keys())
 
-    def failures(self) -> dict[str, Outcome]:
+    def failures(self) -> Failures:
         return self._failures

@@ -9,8 +9,8 @@ import ray
 import ray.data
 
 from wmscore.engine.executors.ray.ledger import MAX_ATTEMPTS
-from wmscore.engine.executors.ray.pipeline import dataset_of, stopping_in_one_line
-from wmscore.engine.executors.ray.process import limit_threads
+from wmscore.engine.executors.ray.pipeline import dataset_of
+from wmscore.engine.process import limit_threads
 from wmscore.engine.progress import progress_bar
 
 T = TypeVar("T")
@@ -25,12 +25,11 @@ def _called(row: dict[str, bytes]) -> dict[str, bytes]:
 def results_of(calls: Sequence[Callable[[], T]], workers: int) -> list[T]:
     """Each call's result, in their order. A call that is lost with its node runs again."""
     compute = ray.data.TaskPoolStrategy(size=min(workers, len(calls)))
-    # By default Ray would retry a call that crashes without end.
-    dataset = dataset_of(list(enumerate(calls)))
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        dataset = dataset.map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
     results: dict[int, Any] = {}
-    with stopping_in_one_line(), progress_bar(len(calls)) as update:
+    with dataset_of(list(enumerate(calls))) as dataset, progress_bar(len(calls)) as update:
+        # By default Ray would retry a call that crashes without end.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            dataset = dataset.map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
         for row in dataset.iter_rows():
             results.update([pickle.loads(row["unit"])])
             update(len(results), 0, "")

@@ -1,12 +1,13 @@
 """How many actors each pool gets, and what they reserve."""
 
 import math
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from wmscore.engine.options import SweepOptions
-from wmscore.scorers.setup import Setup
+from wmscore.engine.job import Job
+from wmscore.scorers.setup import Scorer
 
 _CLUSTER_CEILING = 8
 _CPU_ACTORS_PER_GPU = 8
@@ -34,12 +35,13 @@ class Pool:
 
 
 def pools(
-    options: SweepOptions, hardware: Hardware, setup: Setup | None, units: int
+    job: Job, scorers: Iterable[Scorer], hardware: Hardware, units: int = sys.maxsize
 ) -> tuple[Pool, Pool | None]:
-    """The CPU pool and the model pool; `setup` is None where no metric needs a network."""
-    device = setup.device if setup else None
-    on_cpu = setup.weights.values() if setup and device == "cpu" else ()
-    actor_bytes = (_ACTOR_GIGABYTES + sum(weights.network.extra_gigabytes for weights in on_cpu)) << 30
+    """The CPU pool, and the model pool if any of these metrics has a network."""
+    networks = {weights.network for scorer in scorers for weights in scorer.weights.values()}
+    options, device = job.pools, job.device if networks else None
+    on_cpu = networks if device == "cpu" else ()
+    actor_bytes = (_ACTOR_GIGABYTES + sum(network.extra_gigabytes for network in on_cpu)) << 30
     room = hardware.gpus if device == "cuda" else hardware.cores
     if hardware.attached:
         room = max(room, _CLUSTER_CEILING)

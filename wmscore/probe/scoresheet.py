@@ -1,31 +1,33 @@
-"""From the records of whole files to the evidence of single episodes and test rows."""
+"""From the records of whole files to a scoresheet of single episodes and test rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from wmscore import storage
+from wmscore.engine.driver import Records
 from wmscore.errors import Refused
 from wmscore.probe.items import Items
-from wmscore.probe.registry import NULL_REASONS
-from wmscore.results.evidence import Evidence, Request
-from wmscore.results.reduce import Reducer, Reduction
+from wmscore.probe.metrics import NULL_REASONS
+from wmscore.results.scoresheet import Scoresheet
 from wmscore.schema import Identity, Null, Outcome, Record
 
 # By checkpoint, file name and metric.
 Found = Mapping[tuple[str, str, str], Items]
 
 
-def itemised(whole: Evidence, read: Callable[[str, str, str], Record]) -> Evidence:
-    """The samples of `whole` are files. A file's name becomes the dataset of its items."""
+def sheet_of_items(
+    whole: Scoresheet, of_files: Records
+) -> tuple[Scoresheet, dict[tuple[str, str], dict[str, Record]]]:
+    """Also the items' records, by checkpoint and metric. A file's name becomes the dataset of its items."""
     files, checkpoints, run = whole.outcomes, whole.checkpoints, whole.run
-    keys = [
-        (checkpoint, name, metric) for (checkpoint, metric), names in whole.scored.items() for name in names
-    ]
-    stored = zip(keys, storage.concurrently(lambda key: read(*key), keys), strict=True)
-    found = {key: Items.from_record(record) for key, record in stored if record.arrays}
-    if keys and not found:
+    found = {
+        (checkpoint, name, metric): Items.from_record(record)
+        for (checkpoint, name), by_metric in of_files.items()
+        for metric, record in by_metric.items()
+        if record.arrays
+    }
+    if of_files and not found and not run["errors"]:
         raise Refused(f"no file has the arrays for --metrics {','.join(m.name for m in whole.metrics)}")
     metrics = [metric for metric in whole.metrics if any(key[2] == metric.name for key in found)]
 
@@ -49,21 +51,13 @@ def itemised(whole: Evidence, read: Callable[[str, str, str], Record]) -> Eviden
         lacking = of_file.status == "ok" and (checkpoint, sample.id) not in held
         return Outcome("missing", "another checkpoint's file has it") if lacking else of_file
 
-    def reduce(requests: Sequence[Request]) -> list[Reduction]:
-        declared = {metric.name: metric for metric in metrics}
-        return [
-            Reducer(declared[metric], [samples[id] for id in ids], {})(records[checkpoint, metric])
-            for checkpoint, metric, ids in requests
-        ]
-
-    return Evidence(
-        samples=list(samples.values()),
-        checkpoints=checkpoints,
+    sheet = Scoresheet(
+        all_samples=list(samples.values()),
+        rows=checkpoints,
         metrics=metrics,
         outcomes={(c, sample.id): outcome(c, sample) for c in checkpoints for sample in samples.values()},
         scored={key: tuple(by_id) for key, by_id in records.items()},
-        reduce=reduce,
-        film_strips=lambda pairs: [None] * len(pairs),
+        has_clips=False,
         run={
             **run,
             "protocol": {"name": "probe"},
@@ -71,6 +65,7 @@ def itemised(whole: Evidence, read: Callable[[str, str, str], Record]) -> Eviden
             "warnings": [*run["warnings"], *_different_tasks(found)],
         },
     )
+    return sheet, records
 
 
 def _one_by_one(items: Items) -> Iterator[tuple[str, str, Record]]:

@@ -1,51 +1,60 @@
 """The metrics of `wmscore probe`, declared as those of a video sweep are."""
 
 from functools import partial
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from wmscore import Clip, Column, Metric, Options, Pair, Record
 from wmscore.errors import BadInput, Refused
-from wmscore.schema import Column, Record
-from wmscore.scorers.base import Metric, Options, Pair
+from wmscore.options import AlwaysInKey
+from wmscore.scorers.registry import Registry
+
+if TYPE_CHECKING:
+    from wmscore.probe.arrays import Saved
+
+Count = Annotated[int, Field(ge=1), AlwaysInKey]
+Amount = Annotated[float, Field(gt=0), AlwaysInKey]
 
 
 class LinearOptions(Options):
-    ridge: float = Field(1e-3, ge=0, allow_inf_nan=False, description="The linear probe's penalty.")
-    iterations: int = Field(100, ge=1, description="The most L-BFGS steps of the linear probe of classes.")
+    ridge: Annotated[float, AlwaysInKey] = Field(1e-3, ge=0, description="The linear probe's penalty.")
+    iterations: Count = Field(100, description="The most L-BFGS steps of the linear probe of classes.")
 
 
 class CenterOptions(Options):
-    center: bool = Field(False, description="Remove the mean feature before k-NN and RankMe.")
+    center: Annotated[bool, AlwaysInKey] = Field(
+        False, description="Remove the mean feature before k-NN and RankMe."
+    )
 
 
 class KnnOptions(CenterOptions):
-    knn_k: int = Field(20, ge=1, description="The neighbours that vote.")
-    knn_temperature: float = Field(0.07, gt=0, description="A vote weighs exp(cosine / temperature).")
+    knn_k: Count = Field(20, description="The neighbours that vote.")
+    knn_temperature: Amount = Field(0.07, description="A vote weighs exp(cosine / temperature).")
 
 
 class AttentiveOptions(Options):
-    attentive_epochs: int = Field(
-        20, ge=1, description="The attentive probe's passes over the training split."
-    )
-    attentive_batch_size: int = Field(256, ge=1, description="The attentive probe's batch size.")
-    attentive_lr: float = Field(1e-3, gt=0, description="The attentive probe's peak learning rate.")
-    attentive_heads: int = Field(8, ge=1, description="The attentive probe's heads; they must divide D.")
+    attentive_epochs: Count = Field(20, description="The attentive probe's passes over the training split.")
+    attentive_batch_size: Count = Field(256, description="The attentive probe's batch size.")
+    attentive_lr: Amount = Field(1e-3, description="The attentive probe's peak learning rate.")
+    attentive_heads: Count = Field(8, description="The attentive probe's heads; they must divide D.")
 
 
 class RolloutOptions(Options):
-    rollout_p: float = Field(1, gt=0, description="The power of the rollout error: 1 for L1, 2 for squares.")
+    rollout_p: Amount = Field(1, description="The power of the rollout error: 1 for L1, 2 for squares.")
 
 
-class ProbeOptions(LinearOptions, KnnOptions, AttentiveOptions, RolloutOptions):
-    pass
+def _saved(clip: Clip) -> "Saved":
+    from wmscore.probe import arrays
+
+    return arrays.read(clip.source.files[0])
 
 
 def _score(measure: str, pair: Pair) -> Record:
-    from wmscore.probe import arrays, measures
+    from wmscore.probe import measures
 
     try:
-        saved = pair.once("saved", lambda: arrays.read(pair.generation.source.files[0]))
-        items = getattr(measures, measure)(saved, pair.options)
+        items = getattr(measures, measure)(pair.generation.once(_saved), pair.options)
     except Refused as error:
         raise BadInput(str(error)) from error
     return items.to_record() if items else Record()
@@ -53,7 +62,7 @@ def _score(measure: str, pair: Pair) -> Record:
 
 def _metric(name: str, variant: str, *columns: Column, options: type[Options] = Options) -> Metric:
     return Metric(
-        name=name, score=partial(_score, name), variant=variant, columns=columns, options=options, needs=()
+        name=name, score=partial(_score, name), variant=variant, columns=columns, options=options(), needs=()
     )
 
 
@@ -126,7 +135,7 @@ _METRICS = (
         options=CenterOptions,
     ),
 )
-METRICS = {metric.name: metric for metric in _METRICS}
+PROBE_METRICS: Registry = Registry.of(_METRICS, checks=(), takes_plugins=False)
 
 # Why an episode may have no value.
 NULL_REASONS = {

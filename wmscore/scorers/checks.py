@@ -1,17 +1,11 @@
 """Runs on every generation, before its metrics: validates the file, and notes what looks like a mistake."""
 
-from __future__ import annotations
-
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from wmscore.schema import Record
-from wmscore.scorers.base import Metric, Pair
-
-if TYPE_CHECKING:
-    from wmscore.inputs.video import Clip
+from wmscore import Clip, Metric, Pair, Record
+from wmscore.schema import COPY
 
 _INSPECTED_FRAMES = 49
 _THUMBNAIL = (80, 60)
@@ -52,10 +46,7 @@ def _appearance(real: np.ndarray, generated: np.ndarray, conditioned: bool) -> d
 
 
 def _suspicions(pair: Pair) -> dict[str, str]:
-    real, generated = (
-        pair.once_per_sample("thumbnails", lambda: _thumbnails(pair.truth)),
-        _thumbnails(pair.generation),
-    )
+    real, generated = pair.truth.once(_thumbnails), _thumbnails(pair.generation)
     notes = _appearance(real, generated, conditioned=pair.context > 0)
     if lag := _lag(real, generated):
         notes["lag"] = lag
@@ -77,4 +68,17 @@ def score(pair: Pair) -> Record:
     return Record(notes=notes)
 
 
-METRIC = Metric(name="video", score=score, variant="checks of the file", needs=(), core_seconds=0.4)
+CHECKS: Metric = Metric(
+    name="video",
+    score=score,
+    variant="checks of the file",
+    flags={
+        "copy": COPY,
+        "lag": "suspected lag",
+        "channels": "suspected channel swap",
+        "first_frame": "first frame unlike the reference's",
+        "fps": "frame rate unlike the reference's",
+    },
+    needs=(),
+    core_seconds=0.4,
+)

@@ -10,19 +10,24 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Any, Self
+from typing import Any
 from unittest.mock import DEFAULT, patch
 
 import psutil
 
-from wmscore.engine.executors.ray.pools import Hardware
+from wmscore import storage
+from wmscore.engine.executors.inline import Executor, count_cores, reduce_on_threads
+from wmscore.engine.executors.ray.pools import Hardware, pools
+from wmscore.engine.job import Job
+from wmscore.engine.plan import Failures, Unit
 from wmscore.engine.reductions import Batch, Reduced
 from wmscore.errors import Refused
 from wmscore.networks.devices import count_gpus
-from wmscore.storage import concurrently
+from wmscore.scorers.setup import Scorer
 
 # By default Ray listens on every interface, without a password, and reports its use.
 LOOPBACK_ENVIRONMENT = {
@@ -36,14 +41,8 @@ LOOPBACK_ENVIRONMENT = {
 }
 # Only units pass through it, each a few files.
 _OBJECT_STORE_BYTES = 1 << 30
-_MOST_LOCAL_REDUCERS = 8
-_REDUCER_BYTES = 1 << 30
 # On a cluster, so many share one factorisation of the reference's features.
 _CHECKPOINTS_PER_TASK = 13
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _is_running() -> bool:
@@ -70,7 +69,10 @@ def _init_quietly(ray: Any, **options: Any) -> None:
 @contextmanager
 def private_ray(gpus: int = 0) -> Iterator[None]:
     """A Ray that listens on loopback only, contacts nobody, and ends with the block."""
-    with patch.dict(os.environ, LOOPBACK_ENVIRONMENT):
+    # Its workers must find users' metrics wherever this process does.
+    with patch.dict(
+        os.environ, LOOPBACK_ENVIRONMENT, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path))
+    ):
         import ray
         from ray._private import node, ray_constants
 
@@ -97,15 +99,12 @@ def private_ray(gpus: int = 0) -> Iterator[None]:
             ray.shutdown()
 
 
-class Session:
+class RayExecutor(Executor):
     def __init__(self) -> None:
         self._exit = ExitStack()
         self.attached = bool(os.environ.get("RAY_ADDRESS")) or (
             _is_running() and len(sys.modules["ray"].nodes()) > 1
         )
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._exit.close()
@@ -130,25 +129,39 @@ class Session:
     def hardware(self, device: str) -> Hardware:
         if not self.attached:
             gpus = count_gpus() if device != "cpu" else 0
-            return Hardware(_cores(), gpus, psutil.virtual_memory().available, attached=False)
+            return Hardware(count_cores(), gpus, psutil.virtual_memory().available, attached=False)
         with self.ray() as ray:
             total = ray.cluster_resources()
         cores, gpus, memory = (int(total.get(name, 0)) for name in ("CPU", "GPU", "memory"))
         return Hardware(cores, gpus, memory, attached=True)
 
     def device(self, asked: str) -> str:
-        if asked == "cpu" or (asked == "cuda" and self.attached):
-            return asked
-        if self.hardware(asked).gpus:
-            return "cuda"
-        if asked == "cuda":
-            raise Refused("--device cuda was asked for, but torch finds no GPU on this machine")
-        if self.attached:
+        if not self.attached:
+            return super().device(asked)
+        if asked == "auto" and not self.hardware(asked).gpus:
             # Nothing tells a driver whether its cluster could start GPU nodes.
             raise Refused(
                 "no GPU node is up: say --device cuda to wait for one, or --device cpu to do without"
             )
-        return "cpu"
+        return "cpu" if asked == "cpu" else "cuda"
+
+    def workers(self, job: Job) -> int:
+        cpu_pool, model_pool = pools(job, job.scorers.values(), self.hardware(job.device))
+        return (model_pool or cpu_pool).size
+
+    def score(self, job: Job, units: Sequence[Unit]) -> Failures:
+        # One of each kind of local path that the actors will open.
+        uris = [job.store.uri, *[sample.video.uri for sample in job.samples if sample.video][:1]]
+        uris += [source.uri for found in job.generations.values() for source in list(found.values())[:1]]
+        paths = [uri for uri in uris if not storage.is_s3(uri)]
+        self.check_visible(paths)
+        hardware = self.hardware(job.device)
+        if self.attached:
+            job = replace(job, scorers={name: _staged(scorer, job) for name, scorer in job.scorers.items()})
+        with self.ray(job.device):
+            from wmscore.engine.executors.ray.pipeline import score_units
+
+            return score_units(units, job, hardware, paths)
 
     def check_visible(self, paths: Sequence[str]) -> None:
         """Refuses a local path that another node of the cluster cannot see."""
@@ -164,22 +177,19 @@ class Session:
                 if unseen:
                     raise Refused(f"{unseen[0]} is not on the node {node['NodeName']}; put it on S3")
 
-    def spread(self, batches: Sequence[Batch]) -> list[Reduced]:
-        """Reduces side by side: on the cluster's workers, or on this machine's cores."""
-        if self.attached:
-            with self.ray() as ray:
-                remote = ray.remote(_reduced)
-                parts = (part for batch in batches for part in batch.parts(_CHECKPOINTS_PER_TASK))
-                return list(chain.from_iterable(ray.get([remote.remote([part], 1) for part in parts])))
-        room = psutil.virtual_memory().available // _REDUCER_BYTES
-        return _reduced(batches, max(1, min(_cores(), room, _MOST_LOCAL_REDUCERS)))
+    def reduce(self, batches: Sequence[Batch]) -> list[Reduced]:
+        if not (self.attached and batches):
+            return super().reduce(batches)
+        with self.ray() as ray:
+            remote = ray.remote(reduce_on_threads)
+            parts = (part for batch in batches for part in batch.parts(_CHECKPOINTS_PER_TASK))
+            return list(chain.from_iterable(ray.get([remote.remote([part], 1) for part in parts])))
 
 
-def _reduced(batches: Sequence[Batch], threads: int) -> list[Reduced]:
-    import scipy.linalg  # noqa: F401  (the limit reaches only the libraries that are loaded)
-    from threadpoolctl import threadpool_limits
-
-    # No list holds the calls, so what a batch shares is freed with its last one.
-    calls = (call for batch in batches for call in batch.calls())
-    with threadpool_limits(1):
-        return concurrently(lambda call: call(), calls, threads)
+def _staged(scorer: Scorer, job: Job) -> Scorer:
+    """Weights that only the driver has go to the store once, for the workers to fetch."""
+    weights = {
+        name: w if storage.is_s3(w.uri) else w.copied_to(job.store.uri_of(f"weights/{w.fingerprint}"))
+        for name, w in scorer.weights.items()
+    }
+    return replace(scorer, weights=weights)

@@ -1,0 +1,75 @@
+"""A plain loop in the caller's process. It has no pool and no retries, and changes nothing of the process."""
+
+import os
+from collections.abc import Sequence
+from typing import Self
+
+import psutil
+
+from wmscore import storage
+from wmscore.engine.job import Job
+from wmscore.engine.options import BATCH_SIZES
+from wmscore.engine.plan import Failures, Unit
+from wmscore.engine.reductions import Batch, Reduced
+from wmscore.engine.score_pair import OpenUnit, PairScorer
+from wmscore.errors import Refused
+from wmscore.networks.devices import count_gpus
+
+_MOST_REDUCERS = 8
+_REDUCER_BYTES = 1 << 30
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def reduce_on_threads(batches: Sequence[Batch], threads: int) -> list[Reduced]:
+    import scipy.linalg  # noqa: F401  (the limit reaches only the libraries that are loaded)
+    from threadpoolctl import threadpool_limits
+
+    # No list holds the calls, so what a batch shares is freed with its last one.
+    calls = (call for batch in batches for call in batch.calls())
+    with threadpool_limits(1):
+        return storage.concurrently(lambda call: call(), calls, threads)
+
+
+class Executor:
+    """Where a job's work runs. This one does it here, and keeps the networks loaded from call to call."""
+
+    _scorer: PairScorer | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    def device(self, asked: str) -> str:
+        if asked != "cpu" and count_gpus():
+            return "cuda"
+        if asked == "cuda":
+            raise Refused("--device cuda was asked for, but torch finds no GPU on this machine")
+        return "cpu"
+
+    def workers(self, job: Job) -> int:
+        """How many would share the job's units."""
+        return 1
+
+    def score(self, job: Job, units: Sequence[Unit]) -> Failures:
+        """Writes the units' records to the job's store."""
+        if self._scorer is None or self._scorer.scorers is not job.scorers:
+            batch_size = job.batch_size or BATCH_SIZES[job.device]
+            self._scorer = PairScorer(job.scorers, job.store, job.device, batch_size)
+        failures: Failures = {}
+        for unit in units:
+            clips = OpenUnit(unit, job.protocol)
+            for task in unit.tasks:
+                records, failed, _ = self._scorer.score_pair(clips, task)
+                failures |= failed
+                for key, content in records.items():
+                    job.store.put(key, content)
+        return failures
+
+    def reduce(self, batches: Sequence[Batch]) -> list[Reduced]:
+        room = psutil.virtual_memory().available // _REDUCER_BYTES
+        return reduce_on_threads(batches, max(1, min(count_cores(), room, _MOST_REDUCERS))) if batches else []

@@ -1,0 +1,55 @@
+"""What a job's stored objects are called: hashes of all that their content depends on.
+
+Keys are a stored format. A change here makes every user compute everything again.
+"""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from wmscore.engine.job import Job
+from wmscore.inputs.sample import files_in
+from wmscore.inputs.sources import Source
+from wmscore.results import reduce
+from wmscore.storage.store import digest
+from wmscore.storage.versions import versions
+
+
+class Keys:
+    def __init__(self, job: Job) -> None:
+        fields = {name: scorer.sample_fields for name, scorer in job.scorers.items()}
+        values = [getattr(s, field) for field in set().union(*fields.values()) for s in job.samples]
+        values += [source for found in job.generations.values() for source in found.values()]
+        self._versions = versions(file for value in values for file in files_in(value))
+        # A protocol's name is only a label for its settings.
+        protocol = job.protocol.definition() | {"name": ""}
+        metrics = {name: digest(name, scorer.identity(), protocol) for name, scorer in job.scorers.items()}
+        # All that a record depends on but the generation, by sample and metric.
+        self.contexts = {
+            sample.id: {
+                name: digest(metrics[name], [self._version(getattr(sample, field)) for field in fields[name]])
+                for name in metrics
+            }
+            for sample in job.samples
+        }
+        self._groupings = {sample.id: digest(astuple(sample.identity)) for sample in job.samples}
+
+    def _version(self, value: object) -> object:
+        return [self._versions[file.uri] for file in files_in(value)] or value
+
+    def of_clip(
+        self, sample: str, role: str, source: Source, metrics: Sequence[str]
+    ) -> tuple[str, dict[str, str]]:
+        """The id of the task that scores it, and its records' keys by metric."""
+        clip, contexts = digest(role, self._version(source)), self.contexts[sample]
+        keys = {name: f"scores/{name}/{digest(contexts[name], clip)}.npz" for name in metrics}
+        return digest(sample, contexts, clip), keys
+
+    def of_reduction(self, metric: str, samples: Sequence[str], records: Sequence[str]) -> str:
+        # A record's key covers its reference's version, and so the reference's features too.
+        members = records, [self._groupings[id] for id in samples]
+        return f"reductions/{metric}/{digest(reduce.VERSION, members)}.npz"
+
+
+def reference_key(metric: str, context: str, name: str) -> str:
+    """Of the arrays that a metric keeps of a reference, such as its latents."""
+    return f"references/{metric}/{context if name == metric else digest(context, name)}.npz"

@@ -1,0 +1,1 @@
+"""Scoring from a training loop."""

@@ -1,0 +1,51 @@
+"""Output folders of earlier formats, as the current one."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from typing import TypeVar
+
+import pyarrow as pa
+
+from wmscore.results.model import Tables, where
+
+T = TypeVar("T", bound=Tables)
+
+# Every reason for which the release that wrote format 1 held a null against the generation.
+_OWN_FAULTS = re.compile(
+    r"the camera never moved|tracking was lost|the picture never left|it starts blank|a lasting change takes"
+    r"|it needs \d+ frames, and|the generation's features|features of shape|its file lacks|.* steps\) need"
+)
+
+
+def from_format_1(results: T) -> T:
+    """Its terms do not say whose fault a null was. The samples' table has the reasons."""
+    complete = {
+        (row["checkpoint"], row["metric"])
+        for row in where(results.summary, level="overall").to_pylist()
+        if row["complete"]
+    }
+    terms, checkpoints = results.terms.to_pylist(), results.run["checkpoints"]
+    measured = {
+        (row["sample"], score)
+        for row in terms
+        for score in results.scores
+        if row["checkpoint"] in checkpoints and row[score] is not None
+    }
+    blamed: dict[tuple[str, str], list[str]] = defaultdict(lambda: list(results.scores))
+    for row in results.samples.select(["checkpoint", "sample", "status", "nulls"]).to_pylist():
+        if row["status"] == "ok":
+            lines = (line.partition(": ") for line in (row["nulls"] or "").splitlines())
+            own = [
+                name for names, _, reason in lines if _OWN_FAULTS.match(reason) for name in names.split(", ")
+            ]
+            # The run had a rival's value there, and still called the checkpoint complete.
+            blamed[row["checkpoint"], row["sample"]] = [
+                name
+                for name in own
+                if (row["sample"], name) not in measured or (row["checkpoint"], name) not in complete
+            ]
+    faults = pa.array([blamed[row["checkpoint"], row["sample"]] for row in terms], pa.list_(pa.string()))
+    return replace(
+        results, terms=results.terms.append_column("faults", faults), run={"errors": {}, **results.run}
+    )
