@@ -10,6 +10,8 @@ from tests.support import servers
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.executors.ray.executor import LOOPBACK_ENVIRONMENT, RayExecutor, private_ray
 
+pytest_plugins = ["tests.support.cluster"]
+
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".pytest_cache" / "wmscore"
 S3_PORT = servers.free_port()

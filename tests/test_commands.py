@@ -16,10 +16,10 @@ import pytest
 
 import wmscore
 from tests.support.clips import as_flags, noisy, read, sample_id, save, scenery, write_sweep
+from tests.support.commands import exit_code
 from tests.support.faults import run_with
 from tests.support.hub import hub, wmscore_against
 from wmscore import storage
-from wmscore.cli import main
 from wmscore.inputs.benchmarks import read_benchmark
 from wmscore.sweep.settings import read_settings
 
@@ -27,12 +27,6 @@ from wmscore.sweep.settings import read_settings
 @pytest.fixture
 def settings(tmp_path):
     return write_sweep(tmp_path)
-
-
-def exit_code(*arguments):
-    with pytest.raises(SystemExit) as ending:
-        main(list(map(str, arguments)))
-    return ending.value.code or 0
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,10 @@ from pathlib import Path
 import pytest
 
 import wmscore
+from tests.support.commands import exit_code
 from tests.support.tables import assert_same_table
-from wmscore.cli import main
 
 SWEEPS = ["robots", "options", "rollouts", "probe"]
-
-
-def succeeds(*arguments):
-    with pytest.raises(SystemExit) as ending:
-        main(arguments)
-    return not ending.value.code
 
 
 def records(folder):
@@ -26,7 +20,7 @@ def records(folder):
 @pytest.mark.parametrize("name", SWEEPS)
 def test_the_folder_opens_and_gives_its_report_and_its_table(released, name, capsys):
     before = Path("out", name, "report.md").read_text()
-    assert succeeds("report", f"out/{name}") and succeeds("table", f"out/{name}")
+    assert exit_code("report", f"out/{name}") == 0 and exit_code("table", f"out/{name}") == 0
     assert Path("out", name, "report.md").read_text() == before
     assert wmscore.load(f"out/{name}").run["verdict"]["answer"] in capsys.readouterr().out
 
@@ -37,7 +31,7 @@ def test_a_rerun_computes_nothing_and_gives_the_same_tables(released, name, keep
     before, stored = wmscore.load(f"out/{name}"), records("out")
     if not keep_reductions:
         shutil.rmtree(f"out/{name}/records/v1/reductions", ignore_errors=True)
-    assert succeeds(*released[name])
+    assert exit_code(*released[name]) == 0
     after = wmscore.load(f"out/{name}")
     assert (after.run["counts"]["computed"], records("out")) == (0, stored)
     for table in ("samples", "frames", "summary"):
@@ -50,5 +44,36 @@ def test_a_rerun_computes_nothing_and_gives_the_same_tables(released, name, keep
 
 def test_a_batch_is_not_scored_again(released):
     summary, stored = Path("out/batch/summary.csv").read_text(), records("out")
-    assert succeeds(*released["batch"])
+    assert exit_code(*released["batch"]) == 0
     assert (Path("out/batch/summary.csv").read_text(), records("out")) == (summary, stored)
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_format_1_is_read_as_the_same_sweep_is_written_now(released, name):
+    migrated = wmscore.load(f"out/{name}")
+    assert exit_code(*released[name]) == 0
+    assert migrated.terms["faults"].to_pylist() == wmscore.load(f"out/{name}").terms["faults"].to_pylist()
+    assert any(migrated.terms["faults"].to_pylist()) == (name in ("robots", "rollouts"))
+
+
+@pytest.mark.parametrize("written_again", [False, True])
+def test_a_table_of_two_folders_ranks_whom_the_run_ranked(released, capsys, written_again):
+    if written_again:
+        assert exit_code(*released["rollouts"]) == 0
+    shutil.copytree("out/rollouts", "out/copy")
+    capsys.readouterr()
+    for score, is_ranked in (("jitter_score", True), ("direction_err_deg", False)):
+        assert exit_code("table", "out/rollouts", "out/copy", "--metrics", score) == 0
+        assert (
+            "Not ranked where samples are lacking: rollouts/stalls" not in capsys.readouterr().out
+        ) == is_ranked
+
+
+def test_a_passing_fault_that_was_stored_as_a_null_is_scored_again(released):
+    expected = wmscore.load("out/rollouts").samples
+    shutil.rmtree("out/rollouts/records/v1/reductions")
+    spoiled = next(Path("out/rollouts/records").glob("v1/scores/quality/*"))
+    reason = "poses.txt was replaced during the run; the next run scores the new file"
+    spoiled.write_bytes(wmscore.Record({"quality_slope": wmscore.Null(reason)}).to_bytes())
+    assert exit_code(*released["rollouts"]) == 0
+    assert_same_table(wmscore.load("out/rollouts").samples, expected, rel=1e-4)

@@ -1,11 +1,18 @@
 """Keys are a stored format. One that changes here makes every user compute that metric again."""
 
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import pytest
 
 from wmscore.cli import main
 from wmscore.engine.plan import Plan
+from wmscore.networks import weights
+from wmscore.networks.catalogue import ALEXNET
+from wmscore.protocol import Protocol
+from wmscore.scorers import ssim
+from wmscore.scorers.setup import set_up
+from wmscore.scorers.ssim import SsimOptions
 
 # The first sample of step_1, in each folder of the archive.
 KEYS = {
@@ -55,3 +62,30 @@ def test_every_metrics_key(released, monkeypatch, name):
         main(released[name])
     keys = plans[0].tasks["step_1", min(plans[0].samples)].keys
     assert {metric: PurePosixPath(keys[metric]).stem for metric in KEYS[name]} == KEYS[name]
+
+
+def test_a_new_option_changes_a_key_only_away_from_its_default():
+    class Extended(SsimOptions):
+        ssim_sigma: float = 1.5
+
+    def identity(options):
+        return set_up(replace(ssim.METRIC, options=options), None).identity()
+
+    assert identity(Extended()) == identity(SsimOptions()) != identity(Extended(ssim_sigma=2))
+
+
+def test_a_new_field_of_the_protocol_changes_a_key_only_away_from_its_default():
+    @dataclass(frozen=True)
+    class Extended(Protocol):
+        stride: int = 1
+
+    assert Extended().definition() == Protocol().definition() != Extended(stride=2).definition()
+
+
+def test_the_fingerprint_of_weights(tmp_path, monkeypatch):
+    (tmp_path / ALEXNET.path).write_bytes(b"weights")
+    monkeypatch.setattr(weights, "examine", lambda found: (False, ""))
+    assert (
+        weights.resolve(ALEXNET, str(tmp_path)).fingerprint
+        == "7b7a337a2a0a9131304de96cd74430fd00590f4455eba36328e27551afa0e849"
+    )

@@ -19,8 +19,6 @@ from pathlib import Path
 from string import ascii_lowercase
 
 import numpy as np
-import torch
-import transformers
 
 from wmscore.demo.rollouts import Shoot
 from wmscore.inputs.encoding import h264
@@ -86,6 +84,9 @@ def write_saved():
 
 def write_small_models(folder):
     """Seeded, tiny stand-ins under the default models' names."""
+    import torch
+    import transformers
+
     torch.manual_seed(0)
     layers = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     dino = transformers.Dinov2Model(transformers.Dinov2Config(**layers))

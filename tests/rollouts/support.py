@@ -3,11 +3,9 @@ import io
 from functools import cache
 
 import numpy as np
-import pytest
 
 from tests.support.clips import options_of
 from wmscore.analyze.settings import ROLLOUT_METRICS
-from wmscore.cli import main
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import source_at
 from wmscore.inputs.video import Clip, Generation
@@ -37,13 +35,6 @@ class Scored:
     def __getitem__(self, name):
         (metric,) = (m.name for m in METRICS.values() if name in [column.name for column in m.columns])
         return self.record(metric).scores[name]
-
-
-def wmscore(*arguments):
-    """Runs the command line in this process, and returns its exit code."""
-    with pytest.raises(SystemExit) as ending:
-        main([str(argument) for argument in arguments])
-    return ending.value.code or 0
 
 
 def rows_of(path):

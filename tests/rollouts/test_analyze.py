@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from benchmarks import reference as stock
-from tests.rollouts.support import SIZE, Scored, rows_of, wmscore
+from tests.rollouts.support import SIZE, Scored, rows_of
 from tests.support.clips import read, save
+from tests.support.commands import exit_code
 from wmscore.demo.rollouts import Shoot
 from wmscore.schema import Null
 
@@ -55,15 +56,15 @@ def test_the_folder_holds_the_scores_or_the_reasons(analyzed, forward):
 
 
 def test_a_second_run_leaves_nothing_of_the_first(forward, tmp_path):
-    assert wmscore("analyze", forward, "--metrics", "jitter", "--output", tmp_path) == 0
-    assert wmscore("analyze", forward, "--metrics", "quality", "--output", tmp_path) == 0
+    assert exit_code("analyze", forward, "--metrics", "jitter", "--output", tmp_path) == 0
+    assert exit_code("analyze", forward, "--metrics", "quality", "--output", tmp_path) == 0
     assert plots_in(tmp_path) == {"quality_trajectory"}
     assert "shake_px" not in rows_of(tmp_path / "metrics.csv")[0]
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning:torchvision")
 def test_a_loop_gets_the_lpips_of_the_stock_library(there_and_back, weights, tmp_path):
-    assert wmscore("analyze", there_and_back, "--pose", "l*4,j*4", "--output", tmp_path) == 0
+    assert exit_code("analyze", there_and_back, "--pose", "l*4,j*4", "--output", tmp_path) == 0
     (row,) = rows_of(tmp_path / "metrics.csv")
     assert "revisits: frames 0 and 16" in row["notes"]
     frames = torch.from_numpy(read(there_and_back)).permute(0, 3, 1, 2) / 127.5 - 1
@@ -77,7 +78,7 @@ def test_a_loop_gets_the_lpips_of_the_stock_library(there_and_back, weights, tmp
 def test_a_name_stays_text(forward, tmp_path):
     video = tmp_path / "=<b>$x^$|[a](b).mp4"
     video.write_bytes(forward.read_bytes())
-    assert wmscore("analyze", video, "--metrics", "quality", "--output", tmp_path) == 0
+    assert exit_code("analyze", video, "--metrics", "quality", "--output", tmp_path) == 0
     assert rows_of(tmp_path / "metrics.csv")[0]["video"] == f"'{video.name}"
     assert (tmp_path / "report.md").read_text().startswith(r"# =\<b\>\$x^\$\|\[a\](b).mp4")
 
@@ -97,7 +98,7 @@ def test_a_name_stays_text(forward, tmp_path):
     ],
 )
 def test_a_refusal_is_one_line_and_writes_nothing(forward, tmp_path, capsys, flags, message):
-    assert wmscore("analyze", forward, *flags.split(), "--output", tmp_path / "out") == 2
+    assert exit_code("analyze", forward, *flags.split(), "--output", tmp_path / "out") == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "out").exists()
@@ -105,7 +106,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(forward, tmp_path, capsys, fla
 
 def test_a_file_that_is_no_video_is_refused(tmp_path, capsys):
     (tmp_path / "cut.mp4").write_bytes(b"no video")
-    assert wmscore("analyze", tmp_path / "cut.mp4", "--output", tmp_path) == 2
+    assert exit_code("analyze", tmp_path / "cut.mp4", "--output", tmp_path) == 2
     assert capsys.readouterr().err.startswith("wmscore: cut.mp4: ")
 
 
@@ -121,14 +122,14 @@ def backward(tmp_path_factory):
 
 def test_a_reference_stands_beside_the_scores(forward, backward, tmp_path):
     flags = ["--pose", "w*4", "--metrics", "drift", "--output", tmp_path]
-    assert wmscore("analyze", backward, "--reference", forward, *flags) == 0
+    assert exit_code("analyze", backward, "--reference", forward, *flags) == 0
     value, floor, _ = cells((tmp_path / "report.md").read_text(), "direction_err_deg")
     assert (float(value), float(floor)) == pytest.approx((180, 0), abs=3)
 
 
 def test_compare_takes_a_folder_and_a_video(analyzed, backward, tmp_path, capsys):
     flags = ["--pose", "w*4", "--metrics", "drift", "--output", tmp_path]
-    assert wmscore("compare", analyzed[0], backward, *flags) == 0
+    assert exit_code("compare", analyzed[0], backward, *flags) == 0
     table = capsys.readouterr().out
     *numbers, better = cells(table, "direction_err_deg")
     assert list(map(float, numbers)) == pytest.approx([0, 180, 180], abs=5)
@@ -139,7 +140,7 @@ def test_compare_takes_a_folder_and_a_video(analyzed, backward, tmp_path, capsys
 
 def test_compare_warns_of_another_tools_folder_and_refuses_a_missing_one(analyzed, tmp_path, capsys):
     (tmp_path / "metrics.csv").write_text("video,ate_mean\na.mp4,0.5\n")
-    assert wmscore("compare", tmp_path, analyzed[0]) == 0
+    assert exit_code("compare", tmp_path, analyzed[0]) == 0
     assert "was not written by wmscore" in capsys.readouterr().out
-    assert wmscore("compare", tmp_path / "absent", analyzed[0]) == 2
+    assert exit_code("compare", tmp_path / "absent", analyzed[0]) == 2
     assert "absent is neither" in capsys.readouterr().err

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.rollouts.support import Scored, rows_of, wmscore
+from tests.rollouts.support import Scored, rows_of
+from tests.support.commands import exit_code
 from wmscore import storage
 from wmscore.analyze.listing import find_videos, samples_of
 from wmscore.errors import Refused
@@ -76,7 +77,7 @@ def test_bad_files_fail_alone(forward, tmp_path):
         storage.write(f"{tmp_path}/{name}.mp4", content)
         storage.write(f"{tmp_path}/{name}.txt", pose.encode())
     out = tmp_path / "out"
-    assert wmscore("batch", tmp_path, "--output", out, "--workers", 1) == 3
+    assert exit_code("batch", tmp_path, "--output", out, "--workers", 1) == 3
 
     good, cut, misfit = rows_of(out / "summary.csv")
     assert (good["video"], good["status"], good["n_frames"]) == ("a/good.mp4", "ok", "17")

@@ -7,14 +7,15 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.rollouts.support import rows_of, wmscore
+from tests.rollouts.support import rows_of
 from tests.support.clips import read
+from tests.support.commands import exit_code
 
 PROMPT = "a painted room"
 
 
 def analyzed(video, out, *flags):
-    assert wmscore("analyze", video, "--output", out, *flags) == 0
+    assert exit_code("analyze", video, "--output", out, *flags) == 0
     return rows_of(out / "metrics.csv")[0]
 
 
@@ -46,5 +47,5 @@ def test_without_the_model_the_rest_stands_unless_clip_was_named(forward, tmp_pa
     assert row["clip_mean"] == ""
     assert "clip_mean clip_slope: clip needs weights" in row["nulls"]
     assert float(row["motion_px"]) > 0
-    assert wmscore("analyze", forward, "--metrics", "clip", "--output", tmp_path, *flags) == 2
+    assert exit_code("analyze", forward, "--metrics", "clip", "--output", tmp_path, *flags) == 2
     assert "there is no model in" in capsys.readouterr().err

@@ -1,8 +1,6 @@
 """Runs attached to real clusters on loopback."""
 
-import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,63 +10,11 @@ import psutil
 import pytest
 
 import wmscore
-from tests.conftest import ROOT
-from tests.support.clips import as_flags, run_command, same_rows, write_sweep
-from tests.support.servers import free_port, listens, wait_until
+from tests.support.clips import run_command, same_rows, write_sweep
+from tests.support.servers import wait_until
 from wmscore import storage
 
 pytestmark = pytest.mark.slow
-
-RAY = [sys.executable, "-m", "ray.scripts.scripts"]
-
-
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    # A head asks the cloud metadata addresses where it is, unless it finds this file.
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return os.environ | {"HOME": str(home), "RAY_DEDUP_LOGS": "0"}
-
-
-@pytest.fixture(scope="module")
-def head(environment):
-    """The `ray job` command of a running head, and the head's process."""
-    port, dashboard = free_port(), free_port()
-    ports = {"port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": free_port()}
-    command = [
-        *RAY,
-        "start",
-        "--head",
-        "--block",
-        "--ray-client-server-port",
-        str(free_port()),
-        *as_flags(ports),
-    ]
-    # The code must come from the job's working folder.
-    with subprocess.Popen(
-        command, env=environment | {"PYTHONPATH": ""}, stdout=subprocess.DEVNULL
-    ) as process:
-        try:
-            wait_until(lambda: listens(dashboard) and listens(ports["dashboard_agent_listen_port"]))
-
-            def job(verb, *arguments, cwd=None):
-                command = [*RAY, "job", verb, "--address", f"http://127.0.0.1:{dashboard}", *arguments]
-                return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
-
-            yield job, psutil.Process(process.pid)
-        finally:
-            children = psutil.Process(process.pid).children(recursive=True)
-            process.terminate()
-            for child in psutil.wait_procs(children, timeout=10)[1]:
-                with suppress(psutil.NoSuchProcess):
-                    child.kill()
-
-
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("checkout")
-    shutil.copytree(ROOT / "wmscore", folder / "wmscore", ignore=shutil.ignore_patterns("__pycache__"))
-    return folder
 
 
 def test_ray_job_submit_from_s3_to_s3(head, checkout, scored, bucket):
@@ -113,7 +59,7 @@ def test_ray_job_stop_keeps_records_and_leaves_no_actor(head, checkout, bucket):
     assert not storage.find(f"{settings['out']}/run.json")
 
 
-def test_a_gpu_node_joins_late_and_is_lost(environment, bucket, weights, tmp_path):
+def test_a_gpu_node_joins_late_and_is_lost(cluster_environment, bucket, weights, tmp_path):
     settings = write_sweep(bucket, samples=4, checkpoints=4) | {"metrics": "psnr,lpips", "workers": 1}
     expected = wmscore.score(**settings | {"out": tmp_path / "out"})
     program = "from tests.support.faults import run_with\n"
@@ -121,9 +67,9 @@ def test_a_gpu_node_joins_late_and_is_lost(environment, bucket, weights, tmp_pat
     log = tmp_path / "log"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(
-        [sys.executable, "-m", "tests.support.multinode"], env=environment, **pipes
+        [sys.executable, "-m", "tests.support.multinode"], env=cluster_environment, **pipes
     ) as cluster:
-        attached = environment | {"RAY_ADDRESS": cluster.stdout.readline().strip()}
+        attached = cluster_environment | {"RAY_ADDRESS": cluster.stdout.readline().strip()}
 
         def order(what):
             print(what, file=cluster.stdin, flush=True)

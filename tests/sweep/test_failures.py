@@ -1,12 +1,15 @@
 """A bad input fails alone."""
 
 import os
+import pickle
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import wmscore
+from tests.formats.write_archive import write_small_models
 from tests.support.clips import as_flags, noisy, same_rows, sample_id, save, scenery, write_sweep
 from tests.support.faults import job_of, run_with
 from wmscore import storage
@@ -115,6 +118,30 @@ def test_a_file_replaced_during_the_run_is_not_scored_under_its_old_key(
     ((pair, (status, reason, _)),) = troubles(wmscore.score(**settings)).items()
     assert (pair, status) == (("step_1", sample_id(0)), "failed")
     assert "replaced during the run" in reason
+
+
+@pytest.mark.parametrize("name", ["gripper_scenario.mp4", "episode_meta.npz", "caption.pickle"])
+def test_a_samples_file_that_is_away_for_a_moment_is_not_stored_as_a_null(tmp_path, monkeypatch, name):
+    write_small_models(tmp_path / "weights")
+    settings = write_sweep(tmp_path, samples=2, checkpoints=1) | {"metrics": "psnr,jitter,clip,dino"}
+    settings |= {"weights": tmp_path / "weights", "baselines": False}
+    for index in range(2):
+        folder = Path(settings["benchmark"], sample_id(index))
+        save(folder / "gripper_scenario.mp4", scenery())
+        np.savez(
+            folder / "episode_meta.npz", camera_extrinsic=np.eye(4), ee_pose=np.tile(np.eye(4), (9, 1, 1))
+        )
+        (folder / "caption.pickle").write_bytes(pickle.dumps("a room"))
+    expected = wmscore.score(**settings | {"out": tmp_path / "expected"})
+
+    with monkeypatch.context() as patched:
+        patched.setattr(driver, "Plan", lambda job: (Plan(job), (folder / name).rename(folder / "away"))[0])
+        during = wmscore.score(**settings)
+    reason = f"the reference cannot be used: {name} was removed during the run"
+    assert during.run["verdict"]["dropped"] == {sample_id(1): reason}
+    assert not any(b"during the run" in path.read_bytes() for path in Path(settings["out"]).rglob("*.npz"))
+    (folder / "away").rename(folder / name)
+    assert same_rows(wmscore.score(**settings), expected)
 
 
 def test_units_finish_checkpoints_in_order_and_hold_no_frames(tmp_path):
