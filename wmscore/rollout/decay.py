@@ -84,25 +84,15 @@ def frame_statistics(frames: Iterable[np.ndarray]) -> FrameStatistics:
         grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         levels = grey.astype(np.float32)
         coarse = _variance(cv2.GaussianBlur(levels, (7, 7), 1) - cv2.GaussianBlur(levels, (13, 13), 2))
-        colours = cv2.cvtColor(
-            cv2.resize(frame, (160, 120), interpolation=cv2.INTER_NEAREST), cv2.COLOR_RGB2HSV
-        )
+        small = cv2.resize(frame, (160, 120), interpolation=cv2.INTER_NEAREST)
+        brightness, saturation = cv2.mean(grey)[0], cv2.mean(cv2.cvtColor(small, cv2.COLOR_RGB2HSV))[1]
         if previous is None:
             frozen, zoom_exponent = False, _zoom_exponent(grey)
         else:
             # A codec stirs a still picture a little.
             frozen = bool(np.count_nonzero(cv2.absdiff(grey, previous) > 6) < 5e-4 * grey.size)
         sharpness, previous = _sharpness(grey), grey
-        rows.append(
-            (
-                sharpness,
-                sharpness / (coarse + 0.05),
-                cv2.mean(grey)[0],
-                cv2.mean(colours)[1],
-                _noise(grey),
-                frozen,
-            )
-        )
+        rows.append((sharpness, sharpness / (coarse + 0.05), brightness, saturation, _noise(grey), frozen))
     sharp, fine, bright, saturated, noise, still = np.reshape(rows, (-1, 6)).T
     return FrameStatistics(sharp, fine, bright, saturated, noise, still.astype(bool), zoom_exponent)
 

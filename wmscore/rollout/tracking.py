@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -37,9 +38,9 @@ def track(frames: Iterable[np.ndarray]) -> Tracks:
     for frame in frames:
         grey = _working_image(frame)
         tracker.advance(grey)
-        ids.append(tracker.ids)
+        ids.append(tracker.live.ids)
         xy_px.append(tracker.xy.astype(np.float32))
-        certainty.append(tracker.certainty.copy())
+        certainty.append(tracker.live.certainty.copy())
         size = grey.shape[1], grey.shape[0]
     return Tracks(ids, xy_px, certainty, size)
 
@@ -58,19 +59,26 @@ def _without_lighting(grey: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(grey, 1, cv2.blur(grey, (61, 61)), -1, 128)
 
 
-def _upright(xy: np.ndarray) -> np.ndarray:
+class _Live(NamedTuple):
+    """A row for each track that is being followed."""
+
+    ids: np.ndarray
+    warps: np.ndarray  # (n,2,3), from its patch into the image
+    patches: np.ndarray
+    solvers: np.ndarray
+    certainty: np.ndarray
+
+
+def _begin(smooth: np.ndarray, ids: np.ndarray, xy: np.ndarray) -> _Live:
     warps = np.tile(np.eye(2, 3), (len(xy), 1, 1))
     warps[:, :, 2] = xy
-    return warps
+    templates = patches.cut_templates(smooth, warps)
+    return _Live(ids, warps, templates[:, 0], patches.solvers(templates), patches.certainties(templates))
 
 
 class _Tracker:
     def __init__(self) -> None:
-        self.ids = np.empty(0, np.int32)
-        self.warps = np.empty((0, 2, 3))
-        self.patches = np.empty((0, patches.SIDE**2), np.float32)
-        self.solvers = np.empty((0, 6, patches.SIDE**2), np.float32)
-        self.certainty = np.empty((0, 2, 2), np.float32)
+        self.live = _begin(np.empty((0, 0), np.float32), np.empty(0, np.int32), np.empty((0, 2)))
         self.born = 0
         self.previous = np.empty((0, 0), np.uint8)
         self.detector = cv2.ORB.create(
@@ -79,19 +87,19 @@ class _Tracker:
 
     @property
     def xy(self) -> np.ndarray:
-        return self.warps[:, :, 2]
+        return self.live.warps[:, :, 2]
 
     def advance(self, grey: np.ndarray) -> None:
         smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), 0.6)
         flat = _without_lighting(grey)
-        if len(self.ids):
+        if len(self.xy):
             self._follow(flat, smooth)
-        if len(self.ids) < 0.9 * MAX_TRACKS:
+        if len(self.xy) < 0.9 * MAX_TRACKS:
             self._replenish(grey, smooth)
         self.previous = flat
 
     def _follow(self, flat: np.ndarray, smooth: np.ndarray) -> None:
-        before = self.warps.copy()
+        live, before = self.live, self.live.warps.copy()
         start = before[:, :, 2]
         correlation = np.zeros(len(start))
 
@@ -106,17 +114,15 @@ class _Tracker:
                 criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.1),
                 flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
             )[0].reshape(-1, 2)
-            self.warps[chosen] = before[chosen]
-            self.warps[chosen, :, 2] = found
-            match = patches.align(smooth, self.patches, self.solvers, self.warps, chosen)
+            live.warps[chosen] = before[chosen]
+            live.warps[chosen, :, 2] = found
+            match = patches.align(smooth, live.patches, live.solvers, live.warps, chosen)
             correlation[chosen] = match * (np.hypot(*(self.xy[chosen] - found).T) < MAX_CORRECTION_PX)
 
         search(np.arange(len(start)), start, levels=4)
         # A lost corner has most likely moved as its neighbours did.
-        sure, lost = (
-            np.flatnonzero(correlation >= FRESH_CORRELATION),
-            np.flatnonzero(correlation < MIN_CORRELATION),
-        )
+        sure = np.flatnonzero(correlation >= FRESH_CORRELATION)
+        lost = np.flatnonzero(correlation < MIN_CORRELATION)
         if len(sure) >= 5 and len(lost):
             neighbours = sure[KDTree(start[sure]).query(start[lost], k=5)[1]]
             search(lost, start[lost] + np.median((self.xy - start)[neighbours], axis=1), levels=1)
@@ -124,26 +130,18 @@ class _Tracker:
         if len(lost) > LEAP_SHARE * len(start):
             near, guess, growth = large_motion.guesses(self.previous, flat, start[lost])
             lost = lost[near]
-            self.warps[lost] = before[lost] * growth[:, None, None]
-            self.warps[lost, :, 2] = guess
-            match = patches.align(smooth, self.patches, self.solvers, self.warps, lost)
+            live.warps[lost] = before[lost] * growth[:, None, None]
+            live.warps[lost, :, 2] = guess
+            match = patches.align(smooth, live.patches, live.solvers, live.warps, lost)
             correlation[lost] = match * (match >= FRESH_CORRELATION)
 
-        stretch = np.linalg.norm(self.warps[:, :, :2], axis=1)
-        stale = (correlation < FRESH_CORRELATION) | (np.maximum(stretch, 1 / stretch) > MAX_STRETCH).any(
-            axis=1
-        )
+        stretch = np.linalg.norm(live.warps[:, :, :2], axis=1)
+        distorted = (np.maximum(stretch, 1 / stretch) > MAX_STRETCH).any(axis=1)
         kept = correlation >= MIN_CORRELATION
-        renew = stale & kept
-        self.warps[renew], self.patches[renew], self.solvers[renew], self.certainty[renew] = _begin(
-            smooth, self.xy[renew]
-        )
-        self.ids, self.warps = self.ids[kept], self.warps[kept]
-        self.patches, self.solvers, self.certainty = (
-            self.patches[kept],
-            self.solvers[kept],
-            self.certainty[kept],
-        )
+        renew = kept & (distorted | (correlation < FRESH_CORRELATION))
+        for column, fresh in zip(live, _begin(smooth, live.ids[renew], self.xy[renew]), strict=True):
+            column[renew] = fresh
+        self.live = _Live(*(column[kept] for column in live))
 
     def _replenish(self, grey: np.ndarray, smooth: np.ndarray) -> None:
         """Starts tracks where there are fewest: corners in clumps pin a camera down badly."""
@@ -155,15 +153,11 @@ class _Tracker:
         cell_px = np.sqrt(grey.size / GRID_CELLS)
         xy = xy[self._rivals(xy, cell_px) == 0]
         crowded = KDTree(np.concatenate([self.xy, xy])).query_pairs(cell_px / 2, output_type="ndarray")[:, 1]
-        xy = np.delete(xy, crowded[crowded >= len(self.ids)] - len(self.ids), axis=0)
-        xy = xy[np.argsort(self._rivals(xy, 4 * cell_px), kind="stable")[: MAX_TRACKS - len(self.ids)]]
+        xy = np.delete(xy, crowded[crowded >= len(self.xy)] - len(self.xy), axis=0)
+        xy = xy[np.argsort(self._rivals(xy, 4 * cell_px), kind="stable")[: MAX_TRACKS - len(self.xy)]]
 
-        warps, new_patches, solvers, certainty = _begin(smooth, xy)
-        self.ids = np.concatenate([self.ids, self.born + np.arange(len(xy), dtype=np.int32)])
-        self.warps = np.concatenate([self.warps, warps])
-        self.patches = np.concatenate([self.patches, new_patches])
-        self.solvers = np.concatenate([self.solvers, solvers])
-        self.certainty = np.concatenate([self.certainty, certainty])
+        new = _begin(smooth, self.born + np.arange(len(xy), dtype=np.int32), xy)
+        self.live = _Live(*map(np.concatenate, zip(self.live, new, strict=True)))
         self.born += len(xy)
 
     def _rivals(self, xy: np.ndarray, cell_px: float) -> np.ndarray:
@@ -171,10 +165,4 @@ class _Tracker:
         cells = (np.concatenate([self.xy, xy]) // cell_px) @ (1, GRID_CELLS)
         order, rivals = np.argsort(cells, kind="stable"), np.empty(len(cells), int)
         rivals[order] = np.arange(len(cells)) - np.searchsorted(cells[order], cells[order])
-        return rivals[len(self.ids) :]
-
-
-def _begin(smooth: np.ndarray, xy: np.ndarray) -> tuple[np.ndarray, ...]:
-    warps = _upright(xy)
-    templates = patches.cut_templates(smooth, warps)
-    return warps, templates[:, 0], patches.solvers(templates), patches.certainties(templates)
+        return rivals[len(self.xy) :]
