@@ -29,7 +29,7 @@ def _centres(features: np.ndarray, count: int, seed: int) -> np.ndarray:
     """The best of a few runs of k-means. Centres repeat where too few clips differ."""
     clusters, rng = min(count, len(np.unique(features, axis=0))), np.random.default_rng(seed)
     with warnings.catch_warnings(action="ignore"):  # an empty cluster keeps its centre, which will do
-        runs = [kmeans2(features, clusters, iter=30, minit="++", rng=rng) for _ in range(_RESTARTS)]
+        runs = [kmeans2(features, clusters, iter=30, minit="++", seed=rng) for _ in range(_RESTARTS)]
     centres, _ = min(runs, key=lambda run: np.square(features - run[0][run[1]]).sum())
     return np.resize(centres, (count, features.shape[1]))
 

@@ -118,7 +118,7 @@ def one_per_row(saved: Saved, name: str, rows: int) -> np.ndarray:
 
 def _by_split(saved: Saved) -> Saved:
     """A table has both splits in the same columns."""
-    splits = np.strings.lower(np.strings.strip(saved["split"].astype(str))).ravel()
+    splits = np.char.lower(np.char.strip(saved["split"].astype(str))).ravel()
     if not saved.keys() >= {"x", "y"}:
         return saved
     if set(splits) != {"train", "test"}:

@@ -61,7 +61,7 @@ def named(kind: str, episodes: np.ndarray | None, count: int) -> tuple[np.ndarra
     for name in names:
         seen[name] += 1
         ids.append(f"{kind} {name}" + (f" #{seen[name]}" if seen[name] > 1 else ""))
-    return np.array(ids), np.strings.add(f"{kind} ", names)
+    return np.array(ids), np.char.add(f"{kind} ", names)
 
 
 def pooled(kind: str, by_row: Mapping[str, np.ndarray], episodes: np.ndarray | None, task: str) -> Items:
@@ -77,7 +77,7 @@ def pooled(kind: str, by_row: Mapping[str, np.ndarray], episodes: np.ndarray | N
         ids = np.array([f"{kind} {a}–{b - 1}" for a, b in zip([0, *ends], ends, strict=False)])
     else:
         names, blocks = np.unique(_names(episodes, count), return_inverse=True)
-        ids = np.strings.add(f"{kind} of ", names)
+        ids = np.char.add(f"{kind} of ", names)
     values = {
         name: rows.mean() + np.bincount(blocks, rows - rows.mean()) * len(ids) / count
         for name, rows in by_row.items()

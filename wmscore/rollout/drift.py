@@ -105,7 +105,7 @@ def abrupt_changes(commanded_c2w: np.ndarray, frames_per_step: int) -> np.ndarra
     steps = steps_between(commanded_c2w)
     velocity = steps[:, :3, 3]
     changes = _lengths(np.diff(velocity, axis=0)) > max(_lengths(velocity).mean() / 4, STILL)
-    swerves_deg = angle_deg(steps[:-1, :3, :3].mT @ steps[1:, :3, :3])
+    swerves_deg = angle_deg(steps[:-1, :3, :3].swapaxes(-1, -2) @ steps[1:, :3, :3])
     # A hand-held path swerves a little at every frame.
     changes |= swerves_deg > max(0.1, 3 * np.median(swerves_deg))
     return maximum_filter1d(changes, frames_per_step // 2 * 2 + 1)
@@ -116,13 +116,13 @@ def path_errors(odometry: Odometry, commanded_c2w: np.ndarray, frames_per_step: 
     asked = steps_between(commanded_c2w)
     steps, unit = _in_command_units(odometry, asked)
     recovered_c2w = chain(steps)
-    rotation_deg = angle_deg(commanded_c2w[:, :3, :3].mT @ recovered_c2w[:, :3, :3])
+    rotation_deg = angle_deg(commanded_c2w[:, :3, :3].swapaxes(-1, -2) @ recovered_c2w[:, :3, :3])
 
     tracked = odometry.stretch != LOST
     ends = np.unique([*range(0, len(steps), frames_per_step), len(steps)])
     seen = np.add.reduceat(tracked, ends[:-1]) > 0
     wanted, taken = steps_between(commanded_c2w[ends])[seen], steps_between(recovered_c2w[ends])[seen]
-    rpe_rot_deg = float(angle_deg(wanted[:, :3, :3].mT @ taken[:, :3, :3]).mean())
+    rpe_rot_deg = float(angle_deg(wanted[:, :3, :3].swapaxes(-1, -2) @ taken[:, :3, :3]).mean())
 
     path_length = float(_lengths(asked[tracked, :3, 3]).sum())
     n_scales = int(max(odometry.stretch.max(), 0))

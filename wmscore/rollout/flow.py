@@ -78,7 +78,7 @@ def flow_of_turns(rotations: np.ndarray, intrinsics: Sequence[float], aspect: fl
     focal, centre = np.reshape(intrinsics, (2, 2))
     places = np.stack(np.meshgrid(*((np.arange(n) + 0.5) / n for n in _CELLS)), axis=-1)
     rays = np.dstack([(places - centre) / focal, np.ones(_CELLS[::-1])])
-    turned = rays @ (rotations[:-1].mT @ rotations[1:])[:, None]
+    turned = rays @ (rotations[:-1].swapaxes(-1, -2) @ rotations[1:])[:, None]
     shifts = turned[..., :2] / np.maximum(turned[..., 2:], 1e-3) - rays[..., :2]
     return shifts * focal * (FLOW_WIDTH, FLOW_WIDTH / aspect)
 

@@ -59,7 +59,8 @@ def solve(tracks: Tracks, intrinsics: Intrinsics) -> Odometry:
             residuals_px += built.residuals_px
         rotations, centres = map(np.array, zip(*poses, strict=True))
         end = frame + len(poses) - 1
-        steps[frame:end], stretch[frame:end] = steps_between(poses_from(rotations.mT, centres)), label
+        steps[frame:end] = steps_between(poses_from(rotations.swapaxes(1, 2), centres))
+        stretch[frame:end] = label
         frame = max(end, frame + 1)
     return Odometry(steps, stretch, float(np.median(residuals_px)) if residuals_px else None)
 

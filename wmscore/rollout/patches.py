@@ -79,14 +79,15 @@ def solvers(templates: np.ndarray) -> np.ndarray:
     # Brightness and contrast are normalised away, so they must not move the warp.
     slopes -= slopes.mean(axis=2, keepdims=True)
     slopes -= (slopes @ patch[:, :, None]) * patch[:, None]
-    return np.linalg.inv(slopes @ slopes.mT + _STIFFNESS).astype(np.float32) @ slopes
+    return np.linalg.inv(slopes @ slopes.swapaxes(-1, -2) + _STIFFNESS).astype(np.float32) @ slopes
 
 
 def certainties(templates: np.ndarray) -> np.ndarray:
     """Per template, a 2×2 matrix that keeps an error across its edges and shrinks one along them."""
     gradients = templates[:, 1:]
-    strengths, directions = np.linalg.eigh(gradients @ gradients.mT)
-    return np.sqrt((np.abs(strengths) + 1e-9) / (strengths[:, 1:] + 1e-9))[:, :, None] * directions.mT
+    strengths, directions = np.linalg.eigh(gradients @ gradients.swapaxes(-1, -2))
+    weights = np.sqrt((np.abs(strengths) + 1e-9) / (strengths[:, 1:] + 1e-9))
+    return weights[:, :, None] * directions.swapaxes(-1, -2)
 
 
 @_kernel

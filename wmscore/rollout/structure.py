@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
-import poselib
 
 from wmscore.rollout import bundle
 from wmscore.rollout.bundle import DIRECTION, NEARNESS, ORIGIN, Bundle, Sightings
@@ -63,6 +62,8 @@ class Map:
 
     def locate(self, frame: int, only_with_depth: bool = False) -> Pose | None:
         """A frame's pose from the points that it shares with the map."""
+        import poselib
+
         ids = self.views.ids[frame]
         usable = np.flatnonzero(self.has_depth[ids] if only_with_depth else self.is_mapped[ids])
         # Far points agree with any position, so the nearest are all kept and the others thinned.

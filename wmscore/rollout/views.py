@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import poselib
 
 from wmscore.rollout.command import Intrinsics
 from wmscore.rollout.tracking import Tracks
@@ -12,7 +11,7 @@ from wmscore.rollout.tracking import Tracks
 MIN_TRACKS = 12
 PARALLAX_PX = 1.0
 INEXACT_PX = 0.4
-UNIT_CAMERA = poselib.Camera("SIMPLE_PINHOLE", [1.0, 0.0, 0.0], 1, 1)
+UNIT_CAMERA = {"model": "SIMPLE_PINHOLE", "params": [1.0, 0.0, 0.0], "width": 1, "height": 1}
 
 
 class Pose(NamedTuple):
@@ -92,10 +91,12 @@ class Views:
         before, after = bearings(xy_a), bearings(xy_b)
 
         def errors_px(rotations: np.ndarray) -> np.ndarray:
-            return np.sqrt(np.abs(2 - 2 * ((before @ rotations.mT) * after).sum(-1))) / self.pixel
+            return (
+                np.sqrt(np.abs(2 - 2 * ((before @ rotations.swapaxes(-1, -2)) * after).sum(-1))) / self.pixel
+            )
 
         pairs = np.random.default_rng(0).integers(len(before), size=(24, 2))
-        candidates = _best_rotations(after[pairs].mT @ before[pairs])
+        candidates = _best_rotations(after[pairs].swapaxes(-1, -2) @ before[pairs])
         rotation = candidates[np.minimum(errors_px(candidates), PARALLAX_PX).sum(axis=1).argmin()]
         for _ in range(4):
             weights = 1 / (1 + (errors_px(rotation) / (PARALLAX_PX / 2)) ** 2) ** 2
@@ -112,6 +113,8 @@ class Views:
 
     def motions(self, a: int, b: int) -> list[Pose]:
         """Candidate poses of `b` with `a` at the origin: a general scene's, and the twins of a flat one."""
+        import poselib  # absent on some platforms, where the rest of the package must still import
+
         xy_a, xy_b = self.matches(a, b)
         moving = with_the_scene(xy_b - xy_a)
         xy_a, xy_b = xy_a[moving], xy_b[moving]
