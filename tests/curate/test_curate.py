@@ -13,9 +13,11 @@ from tests.support.clips import read, save
 from wmscore import storage
 from wmscore.cli import main
 from wmscore.curate.build import MANIFEST_FILE, OFFSETS_FILE
+from wmscore.curate.export import export
 from wmscore.curate.selection import Selection, shares
 from wmscore.curate.settings import CurateSettings
 from wmscore.curate.survey import Survivor, earliest_window
+from wmscore.errors import BadInput
 from wmscore.inputs.encoding import h264
 from wmscore.inputs.sample import Sample
 
@@ -154,6 +156,36 @@ def test_a_damaged_medoid_is_replaced_by_the_next_nearest(ray_session, tmp_path)
 def test_refusals(curated, capsys, out, samples, message):
     assert curate(curated / "pool", curated / out, samples) == 2
     assert message in capsys.readouterr().err
+
+
+def exported_metadata(folder, length, window, **arrays):
+    storage.write(f"{folder}/in/rgb.mp4", h264(np.zeros((length, 16, 16, 3), np.uint8)))
+    np.savez(folder / "in/episode_meta.npz", **arrays)
+    export(storage.list_files(f"{folder}/in"), window, f"{folder}/out")
+    with np.load(folder / "out/episode_meta.npz") as archive:
+        return {name: array.tolist() for name, array in archive.items()}, len(read(folder / "out/rgb.mp4"))
+
+
+@pytest.mark.parametrize(("start", "frames"), [(0, 10), (1, 6), (3, 6), (4, 6)])
+@pytest.mark.parametrize("name", ["actions", "joint_angles"])
+@pytest.mark.parametrize("surplus", [-1, 0, 1])
+def test_an_array_keeps_its_relation_to_the_frames_wherever_the_window_lies(
+    tmp_path, start, frames, name, surplus
+):
+    arrays = {name: np.arange(10 + surplus), "limits": np.arange(7)}
+    expected = {name: list(range(start, start + frames + surplus)), "limits": list(range(7))}
+    assert exported_metadata(tmp_path, 10, range(start, start + 6), **arrays) == (expected, frames)
+
+
+def test_a_fixed_camera_is_not_taken_for_rows_of_a_short_clip(tmp_path):
+    arrays = {"camera_intrinsic": np.eye(3).tolist(), "camera_extrinsic": np.eye(4).tolist()}
+    assert exported_metadata(tmp_path, 4, range(1, 3), **arrays) == (arrays, 2)
+
+
+def test_a_state_that_fits_no_frames_is_rejected(tmp_path):
+    with pytest.raises(BadInput, match=r"joint_angles of shape \(8,\) for a clip of 10 frames"):
+        exported_metadata(tmp_path, 10, range(1, 7), joint_angles=np.arange(8))
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_limits_of_a_window_are_strict():

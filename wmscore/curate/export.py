@@ -47,12 +47,12 @@ def _trimmed_metadata(content: bytes, length: int, window: range) -> bytes:
     except (ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise BadInput(f"{_METADATA} cannot be read as plain arrays ({error})") from error
     for name, array in arrays.items():
-        # Actions lie between frames, and so may be one fewer.
-        fits = array.ndim > 0 and abs(len(array) - length) <= 1 and len(array) >= window.stop
-        if fits:
-            arrays[name] = array[window.start : window.stop]
+        fixed = array.ndim == 0 or (name.startswith("camera_") and array.ndim < 3)
+        # Actions may lie between frames, one fewer, and states may include the one after, one more.
+        if not fixed and abs(surplus := len(array) - length) <= 1:
+            arrays[name] = array[window.start : window.stop + surplus]
         elif name.startswith(_ALWAYS_PER_FRAME) or (name.startswith("camera_") and array.ndim == 3):
             raise BadInput(f"{_METADATA} has {name} of shape {array.shape} for a clip of {length} frames")
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    np.savez(buffer, **arrays)
     return buffer.getvalue()
