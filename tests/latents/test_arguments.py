@@ -168,6 +168,17 @@ assert "torch" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
+def test_rollout_measures_and_the_renderer_import_without_poselib():
+    script = """
+import importlib, pkgutil, sys
+sys.modules["poselib"] = None
+import wmscore.demo.scene, wmscore.rollout
+for module in pkgutil.iter_modules(wmscore.rollout.__path__, "wmscore.rollout."):
+    importlib.import_module(module.name)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_the_examples_in_the_docstrings_run():
     names = [
         m.name for p in (metrics, evaluation) for m in pkgutil.iter_modules(p.__path__, f"{p.__name__}.")

@@ -87,6 +87,7 @@ def test_labels_may_be_a_column_of_any_integers(probe):
 
 
 @pytest.mark.parametrize("probe", [metrics.linear_probe, metrics.knn_accuracy])
+@pytest.mark.filterwarnings("error")
 def test_probes_take_read_only_arrays_and_ignore_autocast(probe):
     split = classification()
     arrays = [part.numpy()[::-1] for part in split[:2]] + [part.numpy() for part in split[2:]]
@@ -120,6 +121,11 @@ def test_knn_agrees_with_scikit_learn_at_low_temperatures(temperature):
     expected = voter.fit(train_x.double(), train_y).predict(test_x.double())
     probe = metrics.knn_accuracy(train_x, train_y, test_x, test_y, temperature=temperature)
     np.testing.assert_array_equal(probe.predictions, expected)
+
+
+def test_a_tied_vote_goes_to_the_lowest_class():
+    for labels in ([3, 8], [8, 3]):
+        assert metrics.knn_accuracy([[1.0, 0], [0, 1]], labels, [[1.0, 1]], [3]).score == 1
 
 
 def test_knn_never_compares_more_than_a_block_of_training_rows():

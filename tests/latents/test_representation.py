@@ -11,7 +11,8 @@ from skimage.metrics import structural_similarity
 from torch.testing import assert_close
 
 from wmscore import metrics
-from wmscore.metrics import chamfer, ranks
+from wmscore.errors import Refused
+from wmscore.metrics import chamfer, prediction, ranks
 
 
 @pytest.mark.parametrize("center", [False, True])
@@ -31,6 +32,11 @@ def test_lidar_agrees_with_torch_world(monkeypatch, shape):
     assert metrics.lidar(z) == pytest.approx(peer.lidar(z), rel=1e-6)
 
 
+def test_lidar_refuses_views_that_do_not_vary_without_a_delta():
+    with pytest.raises(Refused, match="delta=0 is too small"):
+        metrics.lidar(torch.randn(9, 1, 4).expand(9, 2, 4), delta=0)
+
+
 @pytest.mark.parametrize("scale", [0.0, 0.1])
 def test_total_collapse_has_rank_one(scale):
     z = (scale * torch.randn(16, dtype=torch.float64)).expand(30, 3, 16)
@@ -40,7 +46,8 @@ def test_total_collapse_has_rank_one(scale):
 
 @pytest.mark.parametrize("p", [1, 2, 3, 0.5])
 @pytest.mark.parametrize("shape", [(3, 5, 8), (3, 5, 4, 6)])
-def test_rollout_error_agrees_with_torch_world(p, shape):
+def test_rollout_error_agrees_with_torch_world(monkeypatch, p, shape):
+    monkeypatch.setattr(prediction, "BLOCK_VALUES", 80)
     pred, target = torch.randn(shape, requires_grad=True), torch.randn(shape)
     assert_close(metrics.rollout_error(pred, target, p), peer.rollout_error(pred, target, p))
 
@@ -67,6 +74,28 @@ def test_psnr_and_ssim_agree_with_torch_world(shape):
 def test_ssim_takes_another_range_and_window():
     pred, target = (2 * x - 1 for x in images(2, 3, 20, 31))
     assert_close(metrics.ssim(pred, target, 2, 7, 1.0), peer.ssim(pred, target, 2, 7, 1.0), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("measure", [metrics.psnr, metrics.ssim])
+@pytest.mark.parametrize("name", ["pred", "target"])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[0], np.s_[-1, -1]])
+@pytest.mark.parametrize(("low", "high"), [(-1, 1), (-0.5, 0.5), (0, 2), (0, 255)])
+def test_floats_on_another_scale_are_refused_wherever_they_lie(measure, name, part, low, high):
+    given = dict(zip(("pred", "target"), images(3, 3, 20, 31), strict=True))
+    given[name][part] = low + (high - low) * given[name][part]
+    with pytest.raises(Refused, match=f"^{name} runs from .* data_range"):
+        measure(**given)
+
+
+def test_signed_images_with_their_range_have_the_psnr_of_unsigned_ones():
+    pred, target = images(2, 3, 20, 31)
+    assert_close(metrics.psnr(2 * pred - 1, 2 * target - 1, data_range=2), peer.psnr(pred, target))
+
+
+def test_a_decoders_overshoot_is_scored_as_it_is():
+    pred, target = (1.4 * x - 0.2 for x in images(2, 3, 20, 31))
+    assert_close(metrics.psnr(pred, target), peer.psnr(pred, target))
+    assert_close(metrics.ssim(pred, target), peer.ssim(pred, target), atol=2e-5, rtol=0)
 
 
 def test_bytes_take_their_range_from_the_dtype():

@@ -6,9 +6,11 @@ import torch
 import torch_world.metrics as peer
 
 from wmscore import metrics
+from wmscore.metrics import retrieval
 
 
-def test_agreement_with_torch_world_in_both_directions():
+def test_agreement_with_torch_world_in_both_directions(monkeypatch):
+    monkeypatch.setattr(retrieval, "BLOCK_SCORES", 1)
     similarity, labels = torch.randn(70, 70) + 2 * torch.eye(70), torch.randint(70, (70,))
     for scores in (similarity, similarity.T, similarity[:30, :50]):
         assert metrics.recall_at_k(scores) == pytest.approx(peer.recall_at_k(scores))

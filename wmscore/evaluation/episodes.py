@@ -9,7 +9,7 @@ import numpy as np
 
 from wmscore.errors import Refused
 from wmscore.metrics import control
-from wmscore.metrics.arguments import Array, as_array, as_flags, as_floats, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_array, as_flags, check_finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +49,8 @@ class Episodes:
         if self.actions is not None:
             found["smoothness"] = _smoothness(self.actions, np.diff(bounds))
         if self.coverage is not None:
-            found["coverage"] = np.maximum.reduceat(
-                _steps("coverage", self.coverage, "T,", bounds), bounds[:-1]
-            )
+            coverage = _steps("coverage", self.coverage, "T,", bounds)
+            found["coverage"] = np.maximum.reduceat(coverage, bounds[:-1])
         return found
 
 
@@ -69,11 +68,10 @@ def _values(measure: Callable[[Array], Array], episodes: Array) -> np.ndarray:
 
 
 def _steps(name: str, episodes: Array, axes: str, bounds: np.ndarray) -> np.ndarray:
-    steps, own_bounds = control.joined_episodes(name, episodes, axes, as_floats)
+    steps, own_bounds = control.joined_episodes(name, episodes, axes)
     if not np.array_equal(own_bounds, bounds):
         raise Refused(f"{name} must have as many episodes as reached, and as many steps in each")
-    if not np.isfinite(steps).all():
-        refuse_non_finite(**{name: episodes})
+    check_finite(steps, **{name: episodes})
     return steps
 
 

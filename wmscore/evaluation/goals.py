@@ -13,7 +13,7 @@ import numpy as np
 from wmscore.errors import Refused
 from wmscore.evaluation.episodes import Episodes, blaming
 from wmscore.evaluation.tables import aligned
-from wmscore.metrics.arguments import Array, as_array, check_count, is_tensor, like, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_array, check_count, check_finite, is_tensor, like
 from wmscore.metrics.rates import Rate, success_rate
 
 Policy = Callable[[Any], Array]
@@ -143,9 +143,7 @@ def goal_reaching(
     check_count("steps", steps)
     if not policies:
         raise Refused("policies is empty")
-    for name, value in (("start", start), ("goal", goal)):
-        if not np.isfinite(as_array(name, value, "N, ...")).all():
-            refuse_non_finite(**{name: value})
+    check_finite(start=as_array("start", start, "N, ..."), goal=as_array("goal", goal, "N, ..."))
     if len(goal) != len(start):
         raise Refused(f"goal has {len(goal)} rows but start has {len(start)}")
     episodes = {}

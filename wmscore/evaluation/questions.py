@@ -1,11 +1,10 @@
 """Visual question answering by retrieval among candidate answers."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
-from operator import eq
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -37,15 +36,14 @@ class VQAResults:
 
     def intervals(self, confidence: float = 0.95) -> dict[str, Rate]:
         """Accuracy with its Wilson interval, for each kind and for "all"."""
-        return {kind: success_rate(np.arange(n) < right, confidence) for kind, right, n in self._tallies()}
+        hits = defaultdict(list)
+        for kind, prediction, truth in zip(self.kinds, self.predictions, self.truths, strict=True):
+            hits[kind].append(prediction == truth)
+        hits[OVERALL] = list(chain.from_iterable(hits.values()))
+        return {kind: success_rate(flags, confidence) for kind, flags in hits.items()}
 
     def accuracy(self) -> dict[str, float]:
-        return {kind: right / n for kind, right, n in self._tallies()}
-
-    def _tallies(self) -> list[tuple[str, int, int]]:
-        right = Counter(compress(self.kinds, map(eq, self.predictions, self.truths)))
-        by_kind = [(kind, right[kind], n) for kind, n in Counter(self.kinds).items()]
-        return [*by_kind, (OVERALL, right.total(), len(self.kinds))]
+        return {kind: rate.value for kind, rate in self.intervals().items()}
 
     def majority(self) -> dict[str, float]:
         """For each kind, the accuracy of always giving its commonest answer."""

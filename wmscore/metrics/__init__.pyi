@@ -1,41 +1,24 @@
-from .attentive import AttentiveProbe, attentive_probe
-from .chamfer import chamfer_distance
-from .control import first_success, path_length, progress, smoothness, spl
-from .frechet import frechet_distance
-from .images import psnr, ssim
-from .kernel import kernel_distance
-from .neighbours import knn_accuracy
-from .prediction import rollout_error
-from .probes import Probe, linear_probe
-from .pusht import pusht_coverage
-from .ranks import lidar, rankme
-from .rates import Rate, success_rate
-from .regression import r2_score
-from .retrieval import recall_at_k, topk_accuracy
-
-__all__ = [
-    "AttentiveProbe",
-    "Probe",
-    "Rate",
-    "attentive_probe",
-    "chamfer_distance",
-    "first_success",
-    "frechet_distance",
-    "kernel_distance",
-    "knn_accuracy",
-    "lidar",
-    "linear_probe",
-    "path_length",
-    "progress",
-    "psnr",
-    "pusht_coverage",
-    "r2_score",
-    "rankme",
-    "recall_at_k",
-    "rollout_error",
-    "smoothness",
-    "spl",
-    "ssim",
-    "success_rate",
-    "topk_accuracy",
-]
+from .attentive import AttentiveProbe as AttentiveProbe
+from .attentive import attentive_probe as attentive_probe
+from .chamfer import chamfer_distance as chamfer_distance
+from .control import first_success as first_success
+from .control import path_length as path_length
+from .control import progress as progress
+from .control import smoothness as smoothness
+from .control import spl as spl
+from .frechet import frechet_distance as frechet_distance
+from .images import psnr as psnr
+from .images import ssim as ssim
+from .kernel import kernel_distance as kernel_distance
+from .neighbours import knn_accuracy as knn_accuracy
+from .prediction import rollout_error as rollout_error
+from .probes import Probe as Probe
+from .probes import linear_probe as linear_probe
+from .pusht import pusht_coverage as pusht_coverage
+from .ranks import lidar as lidar
+from .ranks import rankme as rankme
+from .rates import Rate as Rate
+from .rates import success_rate as success_rate
+from .regression import r2_score as r2_score
+from .retrieval import recall_at_k as recall_at_k
+from .retrieval import topk_accuracy as topk_accuracy

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from functools import cache
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeAlias
 
@@ -19,16 +18,10 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-@cache
-def _axis_range(axes: str) -> tuple[int, float]:
-    names = axes.replace(",", " ").split()
-    return (len(names) - 1, math.inf) if "..." in names else (len(names), len(names))
-
-
 def check_axes(name: str, shape: tuple[int, ...], axes: str) -> None:
     """`axes` is written as in the docstrings: "N, D" or "B, T, ..."."""
-    fewest, most = _axis_range(axes)
-    if not fewest <= len(shape) <= most:
+    extra = len(shape) - len(axes.replace("...", "").replace(",", " ").split())
+    if extra < 0 or (extra > 0 and "..." not in axes):
         raise Refused(f"{name} must have shape ({axes}), not {tuple(shape)}")
     if 0 in shape:
         raise Refused(f"{name} is empty: its shape is {tuple(shape)}")
@@ -91,23 +84,32 @@ def check_same_shape(pred: np.ndarray, target: np.ndarray) -> None:
 
 
 def check_count(name: str, value: int) -> None:
-    # The test of `int` comes first because that of the abstract class takes a microsecond.
-    if not isinstance(value, (int, Integral)) or value < 1:
+    if not isinstance(value, Integral) or value < 1:
         raise Refused(f"{name} must be a whole number from 1 up, not {value!r}")
 
 
 def check_positive(name: str, value: float, *, or_zero: bool = False) -> None:
-    if not isinstance(value, (float, int, Real)) or not (0 < value < math.inf or (or_zero and value == 0)):
+    if not isinstance(value, Real) or not (0 < value < math.inf or (or_zero and value == 0)):
         raise Refused(f"{name} must be a number {'from 0 up' if or_zero else 'above 0'}, not {value!r}")
 
 
 def refuse_non_finite(**arguments: Array) -> NoReturn:
-    """Names the cause of a result that is not finite. Checking results spares a pass over the inputs."""
+    """Names the cause of a result that is not finite."""
     for name, value in arguments.items():
         for index, row in enumerate(value):
             if not np.isfinite(as_array(name, row, "...")).all():
                 raise Refused(f"{name} holds NaN or infinity, first in {name}[{index}]")
     raise Refused(f"the values of {' and '.join(arguments)} are too large to compute with")
+
+
+def check_finite(*results: np.ndarray | float, **arguments: Array) -> None:
+    """Checks the results that the arguments led to, which spares a pass over them, or else the arguments."""
+    if not all(np.isfinite(values).all() for values in results or arguments.values()):
+        refuse_non_finite(**arguments)
+
+
+def squared_norms(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", rows, rows)
 
 
 def like(argument: Array, result: np.ndarray) -> Array:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, check_count, check_positive, refuse_non_finite
+from wmscore.metrics.arguments import Array, check_count, check_finite, check_positive
 from wmscore.metrics.probes import Classes, Probe, check_same_width
 from wmscore.metrics.tensors import as_tensor, without_autocast
 
@@ -86,8 +86,7 @@ def attentive_probe(
     check_positive("weight_decay", weight_decay, or_zero=True)
     classes = Classes(train_y, len(train), test_y, len(test))
     for tokens in (*train.split(batch_size), *test.split(batch_size)):
-        if not math.isfinite(tokens.sum(dtype=torch.float32)):
-            refuse_non_finite(train_x=train, test_x=test)
+        check_finite(tokens.sum(dtype=torch.float32).item(), train_x=train, test_x=test)
     device = train.device
     seed = int(torch.randint(2**62, (), generator=generator, device=generator.device if generator else "cpu"))
     with torch.inference_mode(False), torch.enable_grad(), without_autocast(device):

@@ -5,7 +5,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_array, float_type, like, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_array, check_finite, float_type, like, squared_norms
 
 # A k-d tree pays off in few dimensions, once N·M / (N + M) is above this.
 TREE_POINTS = 6000
@@ -27,8 +27,7 @@ def chamfer_distance(x: Array, y: Array) -> Array:
         raise Refused(f"x has shape {xs.shape}, so y must have ({batch}, M, {dimensions}), not {ys.shape}")
     dtype = float_type(xs, ys)
     xs, ys = np.ascontiguousarray(xs, dtype), np.ascontiguousarray(ys, dtype)
-    if not (np.isfinite(xs).all() and np.isfinite(ys).all()):
-        refuse_non_finite(x=x, y=y)
+    check_finite(x=xs, y=ys)
     if dimensions <= TREE_DIMENSIONS and n * m > TREE_POINTS * (n + m):
         distances = np.array(list(map(_by_trees, xs, ys)), dtype)
     elif dimensions <= 3:
@@ -84,33 +83,13 @@ def _by_all_pairs(xs: np.ndarray, ys: np.ndarray, bits: np.ndarray) -> np.ndarra
 
 def _by_products(x: np.ndarray, y: np.ndarray) -> float:
     """Matrix products only choose the neighbours. They lose digits, so distances are then taken directly."""
-    centre = x.mean(0)
-    near_x, near_y = x - centre, y - centre
-    x_halves, y_halves = np.vecdot(near_x, near_x) / 2, np.vecdot(near_y, near_y) / 2
-    x_partners, y_partners = np.empty(len(x), np.intp), np.zeros(len(y), np.int32)
-    y_best = np.full(len(y), np.inf, x.dtype)
-    step = max(64, BLOCK_PAIRS // len(y))
-    for start in range(0, len(x), step):
-        products = near_x[start : start + step] @ near_y.T
-        _to_half_squares(products, start, x_halves, y_halves, y_best, y_partners)
-        x_partners[start : start + step] = products.argmin(1)
-    x_offsets, y_offsets = x - y[x_partners], y - x[y_partners]
-    return sum(np.vecdot(offsets, offsets).mean(dtype=np.float64) for offsets in (x_offsets, y_offsets))
+    centre, step = x.mean(0), max(64, BLOCK_PAIRS // max(len(x), len(y)))
 
+    def mean_square(points: np.ndarray, others: np.ndarray) -> float:
+        # The nearest has the largest p·o − |o|² / 2, which one more column makes a single product.
+        queries = np.column_stack([points - centre, np.ones(len(points), x.dtype)])
+        keys = np.column_stack([others - centre, squared_norms(others - centre) / -2]).T
+        nearest = [(queries[i : i + step] @ keys).argmax(1) for i in range(0, len(points), step)]
+        return squared_norms(points - others[np.concatenate(nearest)]).mean(dtype=np.float64)
 
-@numba.njit(cache=True, nogil=True)
-def _to_half_squares(
-    products: np.ndarray,
-    start: int,
-    x_halves: np.ndarray,
-    y_halves: np.ndarray,
-    y_best: np.ndarray,
-    y_partners: np.ndarray,
-) -> None:
-    """Turns products into half squared distances in place, and updates each column's nearest row."""
-    for row in range(len(products)):
-        x_half = x_halves[start + row]
-        for j in range(products.shape[1]):
-            products[row, j] = half = x_half + y_halves[j] - products[row, j]
-            if half < y_best[j]:
-                y_best[j], y_partners[j] = half, start + row
+    return mean_square(x, y) + mean_square(y, x)

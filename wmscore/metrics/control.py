@@ -1,14 +1,12 @@
 """Measures of episodes. Each takes one array with episodes on its first axis, or a list of episodes of
 different lengths."""
 
-import math
 from collections.abc import Callable
 
-import numba
 import numpy as np
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_array, as_flags, as_floats, like, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_flags, as_floats, check_finite, like, squared_norms
 
 
 def first_success(success: Array) -> Array:
@@ -17,7 +15,10 @@ def first_success(success: Array) -> Array:
     >>> first_success([[False, True, True], [False, False]])
     array([ 1, -1])
     """
-    return like(success, _first_true(*joined_episodes("success", success, "T,", as_flags)))
+    flags, bounds = joined_episodes("success", success, "T,", as_flags)
+    successes = np.append(np.flatnonzero(flags), len(flags))
+    first = successes[successes.searchsorted(bounds[:-1])]
+    return like(success, np.where(first < bounds[1:], first - bounds[:-1], -1))
 
 
 def progress(distances: Array) -> Array:
@@ -29,10 +30,12 @@ def progress(distances: Array) -> Array:
     >>> progress([[4.0, 3.0, 1.0], [2.0, 3.0]])
     array([ 0.75, -0.5 ])
     """
-    shares, fault = _closed_shares(*joined_episodes("distances", distances, "T,", as_floats))
-    if fault >= 0:
-        raise Refused(f"distances[{fault}] starts or ends with NaN, infinity or a negative number")
-    return like(distances, shares)
+    steps, bounds = joined_episodes("distances", distances, "T,")
+    first, last = steps[bounds[:-1]], steps[bounds[1:] - 1]
+    sound = (np.minimum(first, last) >= 0) & (np.maximum(first, last) < np.inf)
+    if not sound.all():
+        raise Refused(f"distances[{sound.argmin()}] starts or ends with NaN, infinity or a negative number")
+    return like(distances, 1 - last / np.where(first > 0, first, np.nan))
 
 
 def path_length(positions: Array) -> Array:
@@ -51,9 +54,10 @@ def smoothness(actions: Array) -> Array:
     array([2., 0.])
     """
     lengths, _, bounds = _lengths("actions", actions)
-    if (short := _divide_by_changes(lengths, bounds)) >= 0:
-        raise Refused(f"actions[{short}] has one step, and a change needs two")
-    return like(actions, lengths)
+    changes = bounds[1:] - bounds[:-1] - 1
+    if not changes.all():
+        raise Refused(f"actions[{changes.argmin()}] has one step, and a change needs two")
+    return like(actions, (lengths / changes).astype(lengths.dtype))
 
 
 def spl(success: Array, positions: Array, goal: Array) -> float:
@@ -76,17 +80,15 @@ def weighted_successes(success: Array, positions: Array, goal: Array) -> np.ndar
         raise Refused(f"success has {len(flags)} episodes but positions has {len(taken)}")
     if goals.shape != (wanted := (len(taken), steps.shape[1])):
         raise Refused(f"goal must have shape {wanted}, a position for each episode, not {goals.shape}")
-    offsets = np.subtract(goals, steps[bounds[:-1]], dtype=np.float64)
-    straight = np.sqrt(np.vecdot(offsets, offsets))
-    if not math.isfinite(straight.sum()):
-        refuse_non_finite(goal=goal)
+    straight = np.sqrt(squared_norms(np.subtract(goals, steps[bounds[:-1]], dtype=np.float64)))
+    check_finite(straight, goal=goal)
     longest = np.maximum(taken, straight)
     # Staying at a goal that was also the start is the shortest path.
     return np.divide(straight, longest, out=np.ones(len(taken)), where=longest > 0) * flags
 
 
 def joined_episodes(
-    name: str, episodes: Array, axes: str, convert: Callable[[str, Array, str], np.ndarray] = as_array
+    name: str, episodes: Array, axes: str, convert: Callable[[str, Array, str], np.ndarray] = as_floats
 ) -> tuple[np.ndarray, np.ndarray]:
     """All steps end to end, and the N + 1 indices at which the episodes begin and the last one ends."""
     if not isinstance(episodes, (list, tuple)):
@@ -106,58 +108,13 @@ def joined_episodes(
 
 
 def _lengths(name: str, episodes: Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    steps, bounds = joined_episodes(name, episodes, "T, D", as_floats)
-    lengths, finite = _summed_changes(steps, bounds)
-    if not finite:
-        refuse_non_finite(**{name: episodes})
+    steps, bounds = joined_episodes(name, episodes, "T, D")
+    with np.errstate(invalid="ignore", over="ignore"):
+        changes = np.empty_like(steps)
+        np.subtract(steps[1:], steps[:-1], out=changes[:-1])
+        # No change follows an episode's last step. A product keeps the NaN of an episode with one step.
+        changes[bounds[1:] - 1] = 0 * steps[bounds[:-1]]
+        norms = np.sqrt(np.square(changes, out=changes) @ np.ones(steps.shape[1], steps.dtype))
+    lengths = np.add.reduceat(norms, bounds[:-1], dtype=np.float64).astype(steps.dtype)
+    check_finite(lengths, **{name: episodes})
     return lengths, steps, bounds
-
-
-@numba.njit(cache=True)
-def _first_true(flags: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    first = np.full(len(bounds) - 1, -1)
-    for episode in range(len(first)):
-        for step, flag in enumerate(flags[bounds[episode] : bounds[episode + 1]]):
-            if flag:
-                first[episode] = step
-                break
-    return first
-
-
-@numba.njit(cache=True)
-def _closed_shares(distances: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, int]:
-    shares = np.empty(len(bounds) - 1, distances.dtype)
-    for episode in range(len(shares)):
-        first, last = distances[bounds[episode]], distances[bounds[episode + 1] - 1]
-        if not (0 <= first < np.inf and 0 <= last < np.inf):
-            return shares, episode
-        shares[episode] = 1 - last / first if first else np.nan
-    return shares, -1
-
-
-@numba.njit(cache=True)
-def _summed_changes(steps: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, bool]:
-    totals = np.empty(len(bounds) - 1, steps.dtype)
-    for episode in range(len(totals)):
-        path = steps[bounds[episode] : bounds[episode + 1]]
-        total = 0.0 * path[0].sum()  # carries the NaN of an episode with one step
-        for step in range(len(path) - 1):
-            squares = 0.0
-            for axis in range(path.shape[1]):
-                squares += (path[step + 1, axis] - path[step, axis]) ** 2
-            total += math.sqrt(squares)
-        if not math.isfinite(total):
-            return totals, False
-        totals[episode] = abs(total)
-    return totals, True
-
-
-@numba.njit(cache=True)
-def _divide_by_changes(totals: np.ndarray, bounds: np.ndarray) -> int:
-    """Divides in place. Returns the first episode without a change, or −1."""
-    for episode in range(len(totals)):
-        changes = bounds[episode + 1] - bounds[episode] - 1
-        if changes == 0:
-            return episode
-        totals[episode] /= changes
-    return -1

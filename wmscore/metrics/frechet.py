@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_floats
+from wmscore.metrics.arguments import Array, as_floats, check_finite, squared_norms
 
 _BLOCK_ROWS = 3072
 _PANEL_ROWS = 256
@@ -24,13 +24,8 @@ def feature_rows(name: str, features: Array) -> np.ndarray:
     rows = as_floats(name, features, "N, D")
     if len(rows) < 2:
         raise Refused(f"{name} must have two rows or more")
-    if not np.isfinite(rows).all():
-        raise Refused(f"{name} holds NaN or infinity")
+    check_finite(**{name: rows})
     return rows
-
-
-def _squared_norms(rows: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->i", rows, rows)
 
 
 def _mean(clips: Sequence[np.ndarray]) -> np.ndarray:
@@ -65,7 +60,7 @@ class FrechetReference:
         gram, norms = np.zeros(2 * self._mean.shape), []
         for block in _centred(clips, self._mean, np.arange(len(gram))):
             gram += block.T @ block
-            norms.append(_squared_norms(block))
+            norms.append(squared_norms(block))
         self._norms = np.concatenate(norms)
         # Pivoting copes with a singular covariance: few rows, or features that are always zero.
         factor, pivots, self._rank, _ = lapack.dpstrf(gram.T, overwrite_a=True)
@@ -74,6 +69,8 @@ class FrechetReference:
         self._panels = {i: r[i : i + _PANEL_ROWS, i:].copy() for i in range(0, self._rank, _PANEL_ROWS)}
         self._q = [
             solve_triangular(r[:, : self._rank], block.T, trans="T", overwrite_b=True).T.astype(np.float32)
+            if self._rank  # older SciPy fails on an empty system
+            else block
             for block in _centred(clips, self._mean, self._order[: self._rank])
         ]
 
@@ -92,7 +89,7 @@ class FrechetReference:
         # The influences only set an interval's width, so float32 will do.
         vectors, roots = (x[..., singular > 0].astype(np.float32) for x in (vectors, np.sqrt(singular)))
         generated, real = (
-            np.concatenate([_squared_norms(block @ weights) for block in blocks])
+            np.concatenate([squared_norms(block @ weights) for block in blocks])
             for blocks, weights in ((projection.blocks, vectors / roots), (self._q, vectors * roots))
         )
         real_shift = self._times_r(projection.shift[None])[0].astype(np.float32)
@@ -114,7 +111,7 @@ class FrechetReference:
         shift = (mean - self._mean)[self._order]
         gram, norms, along_shift, blocks = np.zeros((self._rank, self._rank)), [], [], []
         for block in _centred(clips, mean, self._order):
-            norms.append(_squared_norms(block))
+            norms.append(squared_norms(block))
             along_shift.append(block @ shift)
             block = self._times_r(block)
             gram += block.T @ block

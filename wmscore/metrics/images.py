@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,38 +13,33 @@ from wmscore.metrics.arguments import (
     Array,
     as_array,
     check_count,
+    check_finite,
     check_positive,
     check_same_shape,
     float_type,
     like,
-    refuse_non_finite,
 )
-from wmscore.metrics.prediction import mean_errors
 
 # A last axis of this length, after a long one, holds channels and not columns.
 COLOUR_CHANNELS = (1, 3, 4)
-# Floats this far above 1 are not meant to run from 0 to 1.
-SUSPECT_PEAK = 4.0
+# A decoder's floats may stray this far outside 0 to 1. Any farther, and they are on another scale.
+OVERSHOOT = 0.25
 PIXELS_PER_THREAD = 1 << 18
 
 
 def psnr(pred: Array, target: Array, data_range: float | None = None) -> Array:
     """The peak signal-to-noise ratio in dB of each image (..., C, H, W), at most 100.
 
-    `data_range` is 255 for uint8 and 1 for floats, unless given.
+    `data_range` is 255 for uint8 and 1 for floats, unless given. Floats far outside 0 to 1 need it given.
 
     >>> black = np.zeros((2, 3, 8, 8), np.uint8)
     >>> psnr(black, black + 16).round(2)
     array([24.05, 24.05], dtype=float32)
     """
     x, y, peak = _images(pred, target, data_range)
-    shape = (1, -1, math.prod(x.shape[-3:]))
-    if x.dtype == np.uint8:
-        errors = pixel_kernels.squared_errors(x.reshape(shape[1:]), y.reshape(shape[1:]))
-    else:
-        errors = mean_errors(x.reshape(shape), y.reshape(shape), True)
-    if not errors.max() < math.inf:
-        refuse_non_finite(pred=pred, target=target)
+    shape = (-1, math.prod(x.shape[-3:]))
+    errors = pixel_kernels.squared_errors(x.reshape(shape), y.reshape(shape))
+    check_finite(errors, pred=pred, target=target)
     return like(pred, pixel_kernels.psnr_of_error(errors, peak).astype(float_type(x)).reshape(x.shape[:-3]))
 
 
@@ -52,7 +48,7 @@ def ssim(
 ) -> Array:
     """The structural similarity of each image (..., C, H, W), averaged over its channels.
 
-    The Gaussian window stays inside the image. `data_range` is 255 for uint8 and 1 for floats, unless given.
+    The Gaussian window stays inside the image. `data_range` is as in `psnr`.
     Wang et al., "Image Quality Assessment: From Error Visibility to Structural Similarity", 2004.
 
     >>> black = np.zeros((3, 16, 16))
@@ -68,20 +64,15 @@ def ssim(
         raise Refused(f"window is {window}, more than the height or width of pred, (..., C, H, W) {x.shape}")
     dtype = np.uint8 if x.dtype == np.uint8 else np.float32
     planes = [np.ascontiguousarray(images, dtype).reshape(-1, *x.shape[-2:], 1) for images in (x, y)]
-
-    def of_planes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return pixel_kernels.similarities(first, second, peak, pixel_kernels.gaussian_window(window, sigma))[
-            0
-        ]
-
+    gaussian = pixel_kernels.gaussian_window(window, sigma)
+    of_planes = partial(pixel_kernels.similarities, peak=peak, window=gaussian)
     threads = min(cv2.getNumThreads(), x.size // PIXELS_PER_THREAD, len(planes[0]))
     if threads > 1:
         with ThreadPoolExecutor(threads) as pool:
-            values = np.concatenate(list(pool.map(of_planes, *(np.array_split(p, threads) for p in planes))))
+            values = np.hstack(list(pool.map(of_planes, *(np.array_split(p, threads) for p in planes))))[0]
     else:
-        values = of_planes(*planes)
-    if not np.isfinite(values).all():
-        refuse_non_finite(pred=pred, target=target)
+        values = of_planes(*planes)[0]
+    check_finite(values, pred=pred, target=target)
     return like(pred, np.asarray(values.reshape(x.shape[:-2]).mean(-1), float_type(x)))
 
 
@@ -100,9 +91,19 @@ def _images(pred: Array, target: Array, data_range: float | None) -> tuple[np.nd
         raise Refused(
             f"pred is {x.dtype} and target is {y.dtype}; bring them to one scale and pass data_range"
         )
-    elif SUSPECT_PEAK < (peak := y[(0,) * (y.ndim - 2)].max()) < np.inf:
-        raise Refused(f"target reaches {peak:.4g}, but floats are taken to run from 0 to 1; pass data_range")
     else:
+        _check_unit_range("pred", x)
+        _check_unit_range("target", y)
         data_range = 1
     dtype = np.uint8 if both_bytes else float_type(x, y)
     return x.astype(dtype, copy=False), y.astype(dtype, copy=False), float(data_range)
+
+
+def _check_unit_range(name: str, images: np.ndarray) -> None:
+    low, high = images.min(), images.max()
+    if not -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
+        check_finite(low, high, **{name: images})
+        raise Refused(
+            f"{name} runs from {low:.4g} to {high:.4g}, but floats are taken to run from 0 to 1; "
+            "bring both to that scale, or pass data_range"
+        )

@@ -1,20 +1,16 @@
 """Classification by the vote of the nearest training features."""
 
-import math
-
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from wmscore.metrics.arguments import Array, check_count, check_positive, refuse_non_finite
+from wmscore.metrics.arguments import Array, check_count, check_finite, check_positive
 from wmscore.metrics.probes import Classes, Probe, check_same_width
 from wmscore.metrics.tensors import as_tensor, without_autocast
 
 # Rows of each split that are compared at once. They bound the memory, whatever the splits' sizes.
-TRAIN_BLOCK = 4096
-TEST_BLOCK = 1024
-SCAN_WIDTH = 64
+TRAIN_BLOCK = 16384
+TEST_BLOCK = 256
 
 
 def knn_accuracy(
@@ -40,75 +36,41 @@ def knn_accuracy(
     check_positive("temperature", temperature)
     classes = Classes(train_y, len(train), test_y, len(test))
     with without_autocast(train.device):
-        cosines, rows = _nearest(train, test, min(k, len(train)), center)
-    winners = _winners(cosines, classes.train_indices[rows], len(classes.labels), float(temperature))
-    return classes.scored(winners, test_x)
+        cosines, rows = _nearest(train, test, k, center)
+    return classes.scored(_winners(cosines, classes.train_indices[rows], temperature), test_x)
 
 
 def _nearest(train: Tensor, test: Tensor, k: int, center: bool) -> tuple[np.ndarray, np.ndarray]:
     """The cosines and training rows (test rows, k) of the nearest neighbours, in no order."""
-    starts = range(0, len(train), TRAIN_BLOCK)
+    blocks = train.split(TRAIN_BLOCK)
     dtype = torch.promote_types(train.dtype, torch.float32)
-    mean = (
-        sum(train[i : i + TRAIN_BLOCK].sum(0, dtype=dtype) for i in starts) / len(train) if center else None
-    )
+    mean = sum(block.sum(0, dtype=dtype) for block in blocks) / len(train) if center else None
 
     def directions(features: Tensor) -> Tensor:
         features = features.to(train.device, dtype)
         features = features if mean is None else features - mean
         norms = torch.linalg.vector_norm(features, dim=1, keepdim=True)
-        if not math.isfinite(norms.max()):
-            refuse_non_finite(train_x=train, test_x=test)
+        check_finite(norms.max().item(), train_x=train, test_x=test)
         return (features / norms.clamp_min_(1e-30)).float()
 
-    queries = {i: directions(test[i : i + TEST_BLOCK]) for i in range(0, len(test), TEST_BLOCK)}
-    cosines, rows = np.full((len(test), k), -np.inf, np.float32), np.zeros((len(test), k), np.int64)
-    for start in starts:
-        keys = directions(train[start : start + TRAIN_BLOCK]).T
-        for i, query in queries.items():
-            products, columns = query @ keys, None
-            # On a GPU only the best cross over. On a CPU the first block's best give the scan a high bar.
-            if start == 0 or not products.is_cpu:
-                products, best = products.topk(min(k, products.shape[1]), sorted=False)
-                columns = best.numpy(force=True)
-            _keep_largest(products.numpy(force=True), columns, start, cosines[i:], rows[i:])
-    return cosines, rows
+    queries = [directions(block) for block in test.split(TEST_BLOCK)]
+    cosines, rows = torch.empty(len(test), 0).to(queries[0]), train.new_empty(len(test), 0, dtype=torch.long)
+    for index, keys in enumerate(map(directions, blocks)):
+        found = [(query @ keys.T).topk(min(k, len(keys)), sorted=False) for query in queries]
+        cosines = torch.hstack([cosines, torch.cat([top.values for top in found])])
+        rows = torch.hstack([rows, torch.cat([top.indices for top in found]) + index * TRAIN_BLOCK])
+        if cosines.shape[1] > k:
+            cosines, kept = cosines.topk(k, sorted=False)
+            rows = rows.gather(1, kept)
+    return cosines.numpy(force=True), rows.numpy(force=True)
 
 
-@numba.njit(cache=True, nogil=True)
-def _keep_largest(
-    products: np.ndarray, columns: np.ndarray | None, start: int, cosines: np.ndarray, rows: np.ndarray
-) -> None:
-    """Lets each product replace the smallest kept cosine. Few can, so runs of them are ruled out at once."""
-    for query in range(len(products)):
-        kept = cosines[query]
-        smallest = kept.argmin()
-        for first in range(0, products.shape[1], SCAN_WIDTH):
-            run, bar, any_above = products[query, first : first + SCAN_WIDTH], kept[smallest], False
-            for j in range(len(run)):
-                any_above |= run[j] > bar
-            for j in range(len(run) if any_above else 0):
-                if run[j] > kept[smallest]:
-                    kept[smallest] = run[j]
-                    rows[query, smallest] = start + (
-                        first + j if columns is None else columns[query, first + j]
-                    )
-                    # Places fill in order, so while one is empty it is the next.
-                    empty_next = smallest + 1 < len(kept) and kept[smallest + 1] == -np.inf
-                    smallest = smallest + 1 if empty_next else kept.argmin()
-
-
-@numba.njit(cache=True)
-def _winners(cosines: np.ndarray, voters: np.ndarray, classes: int, temperature: float) -> np.ndarray:
-    winners, votes = np.empty(len(voters), np.int64), np.zeros(classes)
-    for query in range(len(voters)):
-        # Counting from the nearest neighbour changes no vote's share, and cannot overflow.
-        nearest, winner = cosines[query].max(), voters[query, 0]
-        for j, voter in enumerate(voters[query]):
-            votes[voter] += math.exp((cosines[query, j] - nearest) / temperature)
-            if (votes[voter], -voter) > (votes[winner], -winner):
-                winner = voter
-        winners[query] = winner
-        for voter in voters[query]:
-            votes[voter] = 0
-    return winners
+def _winners(cosines: np.ndarray, voters: np.ndarray, temperature: float) -> np.ndarray:
+    """The class with most votes for each test row, and the lowest of those that tie."""
+    # Counting from the nearest neighbour changes no vote's share, and cannot overflow.
+    weights = np.exp((cosines - cosines.max(1, keepdims=True)).astype(np.float64) / temperature)
+    # Only the classes that got a vote are counted, since there can be as many classes as training rows.
+    classes = voters.max() + 1
+    _, tally = np.unique((voters + classes * np.arange(len(voters))[:, None]).ravel(), return_inverse=True)
+    votes = np.bincount(tally, weights.ravel())[tally].reshape(voters.shape)
+    return np.where(votes == votes.max(1, keepdims=True), voters, classes).min(1)

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_floats, like, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_floats, check_finite, like
 from wmscore.metrics.control import joined_episodes
 
 POSE = slice(2, 5)
@@ -26,18 +26,10 @@ def pusht_coverage(states: Array, goal: Array) -> Array:
     array([0.4286])
     """
     goals = as_floats("goal", goal, "N, D")
-    if isinstance(states, (list, tuple)) and states and np.ndim(states[0]) == 2:
-        shares, bounds = _coverage(*joined_episodes("states", states, "T, D", as_floats), states, goals)
-        return [like(states, episode) for episode in np.split(shares, bounds[1:-1])]
-    array = as_floats("states", states, "N, ..., D")
-    episodes = array.reshape(len(array), -1, array.shape[-1])
-    shares, _ = _coverage(*joined_episodes("states", episodes, "T, D"), array, goals)
-    return like(states, shares.reshape(array.shape[:-1]))
-
-
-def _coverage(
-    steps: np.ndarray, bounds: np.ndarray, states: Array, goals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+    ragged = isinstance(states, (list, tuple)) and len(states) > 0 and np.ndim(states[0]) == 2
+    whole = None if ragged else as_floats("states", states, "N, ..., D")
+    episodes = states if whole is None else whole.reshape(len(whole), -1, whole.shape[-1])
+    steps, bounds = joined_episodes("states", episodes, "T, D")
     for name, array in (("states", steps), ("goal", goals)):
         if array.shape[1] < POSE.stop:
             raise Refused(
@@ -45,10 +37,12 @@ def _coverage(
             )
     if len(goals) != len(bounds) - 1:
         raise Refused(f"goal has {len(goals)} rows but states has {len(bounds) - 1} episodes")
-    if not (np.isfinite(steps).all() and np.isfinite(goals).all()):
-        refuse_non_finite(states=states, goal=goals)
+    check_finite(steps, goals, states=states, goal=goals)
     goal_poses = np.repeat(goals[:, POSE].astype(np.float64), np.diff(bounds), axis=0)
-    return _overlaps(steps[:, POSE].astype(np.float64), goal_poses).astype(steps.dtype), bounds
+    shares = _overlaps(steps[:, POSE].astype(np.float64), goal_poses).astype(steps.dtype)
+    if whole is None:
+        return [like(states, episode) for episode in np.split(shares, bounds[1:-1])]
+    return like(states, shares.reshape(whole.shape[:-1]))
 
 
 @numba.njit(cache=True)

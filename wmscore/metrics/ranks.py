@@ -1,13 +1,12 @@
 """Effective ranks of embeddings, which reveal collapse without labels."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import eigh
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_array, check_positive, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_array, check_finite, check_positive
 
 BLOCK_VALUES = 1 << 20
 ROUNDING = 4 * np.finfo(np.float64).eps
@@ -26,14 +25,13 @@ def rankme(z: Array, center: bool = False, eps: float = 1e-7) -> float:
     """
     rows = as_array("z", z, "N, D")
     check_positive("eps", eps, or_zero=True)
+    check_finite(z=rows)
     if center:
-        with np.errstate(invalid="ignore"):
-            rows = _centred(rows)
+        rows = _centred(rows)
     # The eigenvalues of the smaller Gram matrix are the squared singular values, and far cheaper.
-    gram = _gram(_blocks(rows if len(rows) >= rows.shape[1] else rows.T))
-    if not math.isfinite(gram.trace()):
-        refuse_non_finite(z=z)
-    return _effective_rank(np.sqrt(_eigenvalues(gram)), eps)
+    gram = _gram(rows if len(rows) >= rows.shape[1] else rows.T)
+    check_finite(gram.trace(), z=z)
+    return _effective_rank(np.sqrt(_above_rounding(np.linalg.eigvalsh(gram))), eps)
 
 
 def lidar(z: Array, delta: float = 1e-4, eps: float = 1e-7) -> float:
@@ -52,21 +50,18 @@ def lidar(z: Array, delta: float = 1e-4, eps: float = 1e-7) -> float:
     inputs, views_each, width = views.shape
     if inputs < 2 or views_each < 2:
         raise Refused(f"z needs at least 2 inputs with 2 views each, (N, Q, D), but has shape {views.shape}")
-    with np.errstate(invalid="ignore"):
-        means = views.mean(1, dtype=np.float64)
-    if not np.isfinite(means).all():
-        refuse_non_finite(z=z)
+    check_finite(z=views)
+    means = views.mean(1, dtype=np.float64)
     step = max(1, BLOCK_VALUES // views[0].size)
-    within = _gram(
-        (views[i : i + step] - means[i : i + step, None]).reshape(-1, width) for i in range(0, inputs, step)
-    )
-    within /= inputs * (views_each - 1)
-    within.flat[:: width + 1] += delta
-    factor, failed = lapack.dpotrf(within, lower=True)
-    if failed:
-        raise Refused(f"delta={delta} is too small for z, whose views do not vary in every direction")
-    whitened, _ = lapack.dsygst(_gram(_blocks(_centred(means))), factor, lower=True)
-    return _effective_rank(_eigenvalues(whitened), eps)
+    offsets = (views[i : i + step] - means[i : i + step, None] for i in range(0, inputs, step))
+    within = sum(_gram(block.reshape(-1, width)) for block in offsets) / (inputs * (views_each - 1))
+    try:
+        spectrum = eigh(_gram(_centred(means)), within + delta * np.eye(width), eigvals_only=True)
+    except np.linalg.LinAlgError:
+        raise Refused(
+            f"delta={delta} is too small for z, whose views do not vary in every direction"
+        ) from None
+    return _effective_rank(_above_rounding(spectrum), eps)
 
 
 def _centred(rows: np.ndarray) -> np.ndarray:
@@ -76,24 +71,15 @@ def _centred(rows: np.ndarray) -> np.ndarray:
     return shifted
 
 
-def _blocks(rows: np.ndarray) -> Iterator[np.ndarray]:
+def _gram(rows: np.ndarray) -> np.ndarray:
+    """XᵀX in float64, without a whole copy of X."""
     step = max(256, BLOCK_VALUES // rows.shape[1])
-    return (rows[i : i + step].astype(np.float64, copy=False) for i in range(0, len(rows), step))
+    blocks = (rows[i : i + step].astype(np.float64, copy=False) for i in range(0, len(rows), step))
+    return np.asarray(sum(block.T @ block for block in blocks))
 
 
-def _gram(blocks: Iterator[np.ndarray]) -> np.ndarray:
-    """The lower triangle of XᵀX, from blocks of the rows of X."""
-    gram = blas.dsyrk(1.0, next(blocks).T, lower=True)
-    for block in blocks:
-        gram = blas.dsyrk(1.0, block.T, beta=1.0, c=gram, lower=True, overwrite_c=True)
-    return gram
-
-
-def _eigenvalues(lower: np.ndarray) -> np.ndarray:
-    # The default workspace is too small for LAPACK's blocked algorithm.
-    values = lapack.dsyev(lower, compute_v=False, lower=True, lwork=66 * len(lower), overwrite_a=True)[0]
-    values[values < ROUNDING * values[-1]] = 0
-    return values
+def _above_rounding(eigenvalues: np.ndarray) -> np.ndarray:
+    return np.where(eigenvalues < ROUNDING * eigenvalues[-1], 0, eigenvalues)
 
 
 def _effective_rank(spectrum: np.ndarray, eps: float) -> float:

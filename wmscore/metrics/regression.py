@@ -1,13 +1,11 @@
 """Ridge regression on standardised features, and its score."""
 
-import math
-
 import numba
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_array, check_same_shape, float_type, refuse_non_finite
+from wmscore.metrics.arguments import Array, as_array, check_finite, check_same_shape, float_type
 
 # Below this penalty the rounding of float32 products would show in the fit.
 SMALLEST_FLOAT32_RIDGE = 1e-4
@@ -29,8 +27,7 @@ def r2_score(pred: Array, target: Array) -> float:
 def explained_share(pred: np.ndarray, target: np.ndarray, target_name: str) -> float:
     columns = (np.ascontiguousarray(a, float_type(a)).reshape(len(a), -1) for a in (pred, target))
     unexplained, varying = _unexplained_shares(*columns)
-    if not math.isfinite(unexplained):
-        refuse_non_finite(**{target_name: target}, pred=pred)
+    check_finite(unexplained, **{target_name: target}, pred=pred)
     if not varying:
         raise Refused(f"{target_name} is constant, so R² is undefined")
     return 1 - unexplained / varying
@@ -69,8 +66,7 @@ def standardised(
         train -= mean
         test -= mean
         deviation = np.sqrt(np.einsum("nd,nd->d", train, train) / max(len(train) - 1, 1))
-        if not math.isfinite(deviation.sum() + test.sum()):
-            refuse_non_finite(train_x=train_x, test_x=test_x)
+        check_finite(deviation.sum() + test.sum(), train_x=train_x, test_x=test_x)
     # What varies only in its last bit is constant too.
     varies = deviation > np.finfo(float_type(train_x)).eps * np.abs(train_x[0])
     scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
@@ -85,10 +81,8 @@ def ridge_predictions(
     """Fits features (N, D) to targets (N, K) with the penalty ridge·N·‖W‖², which spares the intercept."""
     dtype = float_type(train_x, test_x) if ridge >= SMALLEST_FLOAT32_RIDGE else np.float64
     train, test = standardised(train_x, test_x, dtype)
-    with np.errstate(invalid="ignore"):
-        intercept = train_y.mean(0, dtype=np.float64)
-    if not math.isfinite(intercept.sum()):
-        refuse_non_finite(train_y=train_y)
+    check_finite(train_y=train_y)
+    intercept = train_y.mean(0, dtype=np.float64)
     targets = (train_y - intercept).astype(dtype)
     syrk, gemm = (blas.ssyrk, blas.sgemm) if dtype is np.float32 else (blas.dsyrk, blas.dgemm)
     # With fewer rows than features, the N × N system has the same solution.

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-import numba
 import numpy as np
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_array, as_labels, check_count, float_type
+from wmscore.metrics.arguments import Array, as_array, as_labels, check_count
+
+BLOCK_SCORES = 1 << 18
 
 
 def topk_accuracy(logits: Array, labels: Array, k: int = 1) -> float:
@@ -21,7 +22,7 @@ def topk_accuracy(logits: Array, labels: Array, k: int = 1) -> float:
     check_count("k", k)
     if k > scores.shape[1]:
         raise Refused(f"k is {k} but logits has only {scores.shape[1]} classes")
-    return _mean(expected_hits(*standings("logits", scores, "labels", labels), k))
+    return float(expected_hits(*standings("logits", scores, "labels", labels), k).mean())
 
 
 def recall_at_k(
@@ -42,13 +43,8 @@ def recall_at_k(
     for cutoff in cutoffs:
         check_count("k", cutoff)
     found = standings("similarity", scores, "targets", targets)
-    if isinstance(k, Iterable):
-        return {f"R@{cutoff}": _mean(expected_hits(*found, cutoff)) for cutoff in cutoffs}
-    return _mean(expected_hits(*found, k))
-
-
-def _mean(hits: np.ndarray) -> float:
-    return float(hits.sum()) / len(hits)
+    recalls = {f"R@{cutoff}": float(expected_hits(*found, cutoff).mean()) for cutoff in cutoffs}
+    return recalls if isinstance(k, Iterable) else recalls[f"R@{k}"]
 
 
 def standings(name: str, scores: np.ndarray, right_name: str, right: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -57,64 +53,23 @@ def standings(name: str, scores: np.ndarray, right_name: str, right: Array) -> t
         if len(scores) > scores.shape[1]:
             raise Refused(f"{name} has more rows than columns, {scores.shape}, so {right_name} must be given")
         right = np.arange(len(scores))
-    columns = as_labels(right_name, right, len(scores), name).astype(np.int64, copy=False)
-    scores = scores.astype(float_type(scores), copy=False)
-    own, stray = _right_scores(scores, columns)
-    if stray >= 0:
-        raise Refused(
-            f"{right_name}[{stray}] is {columns[stray]}, but {name} has columns 0 to {scores.shape[1] - 1}"
-        )
-    if scores.flags.f_contiguous:
-        above, tied, nans = _count_by_column(scores.T, own)
-    else:
-        above, tied, nans = _count_by_row(np.ascontiguousarray(scores), own)
-    if nans:
-        raise Refused(f"{name} holds NaN, first in {name}[{np.isnan(scores).any(1).argmax()}]")
+    columns, (rows, width) = as_labels(right_name, right, len(scores), name).astype(np.int64), scores.shape
+    if (outside := (columns < 0) | (columns >= width)).any():
+        row = outside.argmax()
+        raise Refused(f"{right_name}[{row}] is {columns[row]}, but {name} has columns 0 to {width - 1}")
+    own, step = scores[np.arange(rows), columns, None], max(BLOCK_SCORES // width, 64)
+    above, tied = np.empty((2, rows), np.int32)
+    for start in range(0, rows, step):
+        block = slice(start, start + step)
+        if np.isnan(scores[block].max()):
+            raise Refused(f"{name} holds NaN, first in {name}[{np.isnan(scores).any(1).argmax()}]")
+        above[block] = (scores[block] > own[block]).sum(1, np.int32)
+        equal = scores[block] == own[block]
+        # Ties are rare, and one count of the whole block is far quicker than one for each row.
+        tied[block] = 1 if np.count_nonzero(equal) == len(equal) else equal.sum(1, np.int32)
     return above, tied
 
 
-@numba.njit(cache=True)
-def _right_scores(scores: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, int]:
-    own = np.empty(len(scores), scores.dtype)
-    for row, column in enumerate(columns):
-        if not 0 <= column < scores.shape[1]:
-            return own, row
-        own[row] = scores[row, column]
-    return own, -1
-
-
-@numba.njit(cache=True)
-def _count_by_row(scores: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    above, tied, nans = np.empty(len(own), np.int32), np.empty(len(own), np.int32), False
-    for row in range(len(own)):
-        # Without the casts the counts widen to 64 bits, which halves the vectors' lanes.
-        higher = equal = unordered = np.int32(0)
-        for column in range(scores.shape[1]):
-            score = scores[row, column]
-            higher = np.int32(higher + (score > own[row]))
-            equal = np.int32(equal + (score == own[row]))
-            unordered = np.int32(unordered + (score != score))
-        above[row], tied[row] = higher, equal
-        nans |= bool(unordered)
-    return above, tied, nans
-
-
-@numba.njit(cache=True)
-def _count_by_column(transposed: np.ndarray, own: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The same counts in the memory order of `similarity.T`, which is retrieval in the other direction."""
-    above, tied, nans = np.zeros(len(own), np.int32), np.zeros(len(own), np.int32), False
-    for scores in transposed:
-        for row in range(len(own)):
-            above[row] += scores[row] > own[row]
-            tied[row] += scores[row] == own[row]
-            nans |= scores[row] != scores[row]
-    return above, tied, nans
-
-
-@numba.njit(cache=True)
 def expected_hits(above: np.ndarray, tied: np.ndarray, k: int) -> np.ndarray:
     """Each row's chance that its right score is among the first k."""
-    hits = np.empty(len(above))
-    for row in range(len(above)):
-        hits[row] = min(max(k - above[row], 0), tied[row]) / tied[row]
-    return hits
+    return np.minimum(np.maximum(np.int64(k) - above, 0), tied) / tied

@@ -1,5 +1,7 @@
 """Arguments of the probes that run in torch, on the device that holds the training features."""
 
+import warnings
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -18,7 +20,9 @@ def as_tensor(name: str, value: Array, axes: str) -> Tensor:
     array = as_array(name, value, axes)
     if min(array.strides) < 0 or not array.dtype.isnative:
         array = np.array(array, array.dtype.newbyteorder("="), order="C")
-    return torch.from_dlpack(array)  # unlike from_numpy, it takes read-only arrays such as memory maps
+    # torch warns of read-only arrays, such as memory maps, but nothing here writes to them.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return torch.from_numpy(array)
 
 
 def without_autocast(device: torch.device) -> torch.autocast:
