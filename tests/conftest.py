@@ -5,12 +5,19 @@ from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
+import wmscore
 from tests.support import servers
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.executors.ray.executor import LOOPBACK_ENVIRONMENT, RayExecutor, private_ray
 
 pytest_plugins = ["tests.support.cluster"]
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each of the suite's processes has one core. NumPy is loaded by now, so the variable does not reach it.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    threadpool_limits(1)
 
 ROOT = Path(__file__).parents[1]
 KEPT = ROOT / ".pytest_cache" / "wmscore"
@@ -82,3 +89,12 @@ def bucket(s3):
     name = f"test-{uuid.uuid4().hex}"
     s3.mkdir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def scored(tmp_path_factory, inline):
+    """The settings and results of the small sweep that `write_sweep` writes, scored without incident."""
+    from tests.support.clips import write_sweep
+
+    settings = write_sweep(tmp_path_factory.mktemp("scored"))
+    return settings, wmscore.score(**settings, workers=1)

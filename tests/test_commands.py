@@ -169,6 +169,7 @@ except ValueError as error:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "True True True\n"
 
 
+@pytest.mark.slow
 def test_the_real_wm4vla_sample_scores_with_every_default(real_data, weights, tmp_path):
     folder = tmp_path / "benchmark/droid/episode/036"
     shutil.copytree(real_data / "wm4vla-sample", folder)

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import wmscore
-from tests.formats.write_archive import write_clips, write_small_models
+from tests.formats.write_archive import write_clips
 from tests.support.clips import read
+from tests.support.small_models import write_small_models
 from tests.support.tables import assert_same_table
 from wmscore.scorers.registry import VIDEO_METRICS
 

@@ -194,7 +194,8 @@ import wmscore
 def state():
     return (
         random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist(),
-        torch.get_num_threads(), torch.is_grad_enabled(), torch.get_default_dtype(), torch.is_autocast_enabled("cpu"),
+        torch.get_num_threads(), torch.is_grad_enabled(), torch.get_default_dtype(),
+        torch.is_autocast_enabled("cpu"),
         torch.get_float32_matmul_precision(), torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark,
         logging.root.level, logging.root.handlers[:], dict(os.environ), sys.path[:],
     )
@@ -211,7 +212,7 @@ torch.set_default_dtype(torch.float64)
 with torch.autocast("cpu", torch.bfloat16):
     before = state()
     found = scalars()
-    assert [i for i, (a, b) in enumerate(zip(state(), before)) if a != b] == []
+    assert [index for index, value in enumerate(state()) if value != before[index]] == []
 assert "ray" not in sys.modules
 print(found)
 """

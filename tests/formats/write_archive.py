@@ -1,9 +1,9 @@
-"""Writes the inputs of every metric, scores them with the installed wmscore, and archives both.
+"""Writes the inputs of every metric, scores them with this wmscore, and archives both.
 
-    python tests/formats/write_archive.py WEIGHTS ARCHIVE.tar.xz
+    python -m tests.formats.write_archive WEIGHTS ARCHIVE.tar.xz
 
-Run it with a release that brings a new format, and never for an archive that exists. It uses only what that
-release documents. `python -m tests.support.weights WEIGHTS` builds weights that serve.
+Run it with a release that brings a new format, and never for an archive that exists.
+`python -m tests.support.weights WEIGHTS` builds weights that serve.
 """
 
 import io
@@ -16,10 +16,10 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from string import ascii_lowercase
 
 import numpy as np
 
+from tests.support.small_models import write_small_models
 from wmscore.demo.rollouts import Shoot
 from wmscore.inputs.encoding import h264
 
@@ -80,30 +80,6 @@ def write_saved():
         scores = np.eye(6) + noise * random.normal(size=(6, 6))
         arrays |= {"similarity": scores, "logits": scores, "labels": np.arange(6), "success": scores[0] > 0}
         put(f"saved/step_{step}.npz", npz(**arrays))
-
-
-def write_small_models(folder):
-    """Seeded, tiny stand-ins under the default models' names."""
-    import torch
-    import transformers
-
-    torch.manual_seed(0)
-    layers = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    dino = transformers.Dinov2Model(transformers.Dinov2Config(**layers))
-    dino.save_pretrained(folder / "facebook--dinov2-small")
-    letters = [letter + ending for letter in ascii_lowercase for ending in ("", "</w>")]
-    vocabulary = {token: n for n, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])}
-    config = transformers.CLIPConfig(
-        text_config=layers | {"vocab_size": 54, "bos_token_id": 52, "eos_token_id": 53},
-        vision_config=layers | {"image_size": 32, "patch_size": 8},
-        projection_dim=8,
-    )
-    processor = transformers.CLIPProcessor(
-        transformers.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=32),
-        transformers.CLIPTokenizer(vocabulary, merges=[]),
-    )
-    for part in (transformers.CLIPModel(config), processor):
-        part.save_pretrained(folder / "openai--clip-vit-base-patch32")
 
 
 if __name__ == "__main__":

@@ -80,8 +80,8 @@ def test_a_film_strip_keeps_colours_and_shows_where_the_error_is():
     generation = reference.copy()
     generation[1] = (0, 255, 0)
     picture = cv2.imdecode(
-        np.frombuffer(film_strip(reference, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR_RGB
-    )
+        np.frombuffer(film_strip(reference, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR
+    )[..., ::-1]
     height, width = picture.shape[:2]
     centres = picture[height // 6 :: height // 3, width // 4 :: width // 2].astype(int)
     assert np.abs(centres[:2] - [[(255, 0, 0), (255, 0, 0)], [(255, 0, 0), (0, 255, 0)]]).max() < 8

@@ -13,6 +13,7 @@ FINDINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(path.name for path in NOTEBOOKS.glob("*.ipynb")))
 def test_a_notebook_is_kept_without_outputs_and_finds_its_fault(name, tmp_path):
     notebook = nbformat.read(NOTEBOOKS / name, as_version=4)

@@ -5,7 +5,6 @@ from string import ascii_lowercase
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from tests.rollouts.support import rows_of
 from tests.support.clips import read
@@ -20,8 +19,18 @@ def analyzed(video, out, *flags):
 
 
 def test_the_cosines_are_those_of_the_stock_model(tiny_clip, forward, tmp_path):
-    folder, model, processor = tiny_clip
-    inputs = processor(text=PROMPT, images=list(map(Image.fromarray, read(forward))), return_tensors="pt")
+    from torchvision.transforms.v2 import functional
+    from transformers import CLIPModel, CLIPProcessor
+
+    folder, model, processor = (
+        tiny_clip,
+        CLIPModel.from_pretrained(tiny_clip),
+        CLIPProcessor.from_pretrained(tiny_clip),
+    )
+    # Older releases of transformers would resize with Pillow, and later ones do it so.
+    frames = torch.from_numpy(read(forward)).permute(0, 3, 1, 2)
+    small = functional.resize(frames, [32], functional.InterpolationMode.BICUBIC)
+    inputs = processor(text=PROMPT, images=list(small), return_tensors="pt")
     with torch.no_grad():
         cosines = (model(**inputs).logits_per_text[0, 1:] / model.logit_scale.exp()).numpy()
     assert np.ptp(cosines) > 1e-3
@@ -35,7 +44,7 @@ def test_the_cosines_are_those_of_the_stock_model(tiny_clip, forward, tmp_path):
 
 
 def test_a_long_prompt_is_cut_and_says_so(tiny_clip, forward, tmp_path):
-    flags = ["--metrics", "clip", "--clip-model", tiny_clip[0], "--prompt"]
+    flags = ["--metrics", "clip", "--clip-model", tiny_clip, "--prompt"]
     long, longer = (analyzed(forward, tmp_path, *flags, ascii_lowercase * n) for n in (2, 3))
     assert "was cut" in long["notes"]
     assert long["clip_mean"] == longer["clip_mean"]

@@ -109,7 +109,7 @@ REFUSED = {
     '"0" has none': json.dumps({"1": {"extrinsic": np.eye(4).tolist()}}).encode(),
     "cannot read the pose file.* line 1": b"[[1, 2],]",
     "shape \\(T,4,4\\); got \\(13, 16\\)": npy(C2W.reshape(-1, 16)),
-    "pose 1 is not a rotation": npy(C2W.mT),
+    "pose 1 is not a rotation": npy(C2W.swapaxes(1, 2)),
     "pose 0 is not a rotation": npy(C2W * (-1, 1, 1, 1)),
     "pose 2 is not a rotation": npy(np.r_[C2W[:2], np.nan * C2W[:1]]),
     "expected camera_extrinsic.* holds ee_pose": npz(ee_pose=C2W),

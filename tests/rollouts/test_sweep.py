@@ -59,7 +59,7 @@ def test_a_wm4vla_sample_is_commanded_by_its_metadata(tmp_path, tiny_clip):
         save(tmp_path / f"runs/a/{id}.mp4", [scene.render(pose, camera, (192, 144)) for pose in moving[:19]])
     places = {"benchmark": tmp_path / "benchmark", "generations": tmp_path / "runs", "out": tmp_path / "out"}
     results = wmscore.score(
-        **places, metrics="drift,jitter,quality,clip", clip_model=str(tiny_clip[0]), window=17, size="144x192"
+        **places, metrics="drift,jitter,quality,clip", clip_model=str(tiny_clip), window=17, size="144x192"
     )
     rows = by_pair(results)
     followed, unasked, damaged = (rows["a", id] for id in metas)

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import wmscore
-from tests.formats.write_archive import write_small_models
 from tests.support.clips import as_flags, noisy, same_rows, sample_id, save, scenery, write_sweep
 from tests.support.faults import job_of, run_with
+from tests.support.small_models import write_small_models
 from wmscore import storage
 from wmscore.cli import main
 from wmscore.engine import driver

@@ -1,7 +1,6 @@
 """One sample's files, trimmed to its window and checked, into the new benchmark."""
 
 import io
-import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
@@ -11,6 +10,7 @@ import numpy as np
 from wmscore import storage
 from wmscore.errors import BadInput
 from wmscore.inputs.encoding import h264
+from wmscore.inputs.npz import read_npz
 from wmscore.inputs.sources import Source
 from wmscore.inputs.video import Clip
 from wmscore.protocol import Protocol
@@ -42,10 +42,9 @@ def export(files: Mapping[str, File], window: range, folder: str) -> None:
 
 def _trimmed_metadata(content: bytes, length: int, window: range) -> bytes:
     try:
-        with np.load(io.BytesIO(content)) as archive:
-            arrays = dict(archive)
-    except (ValueError, OSError, EOFError, TypeError, zipfile.BadZipFile) as error:
-        raise BadInput(f"{_METADATA} cannot be read as plain arrays ({error})") from error
+        arrays = read_npz(content)
+    except BadInput as error:
+        raise BadInput(f"{_METADATA}: {error}") from error
     for name, array in arrays.items():
         fixed = array.ndim == 0 or (name.startswith("camera_") and array.ndim < 3)
         # Actions may lie between frames, one fewer, and states may include the one after, one more.

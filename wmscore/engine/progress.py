@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
 _LOG_SECONDS = 30
 
 
@@ -19,6 +16,10 @@ def say(message: str) -> None:
 @contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[int, int, str], None]]:
     """Yields a function of the clips ended, the failures among them, and what the run is waiting for."""
+    # Importing rich draws from Python's random generator, which an Evaluator must leave alone.
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
     console = Console(stderr=True)
     columns = BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
     # The pace is taken from the first finished clip on, which leaves out the wait for machines.

@@ -16,6 +16,7 @@ _OWN_FAULTS = re.compile(
     r"the camera never moved|tracking was lost|the picture never left|it starts blank|a lasting change takes"
     r"|it needs \d+ frames, and|the generation's features|features of shape|its file lacks|.* steps\) need"
 )
+_EXCEPTION = "reprojection_px", "the camera never moved"
 
 
 def from_format_1(results: T) -> T:
@@ -37,7 +38,10 @@ def from_format_1(results: T) -> T:
         if row["status"] == "ok":
             lines = (line.partition(": ") for line in (row["nulls"] or "").splitlines())
             own = [
-                name for names, _, reason in lines if _OWN_FAULTS.match(reason) for name in names.split(", ")
+                name
+                for names, _, reason in lines
+                for name in names.split(", ")
+                if _OWN_FAULTS.match(reason) and (name, reason) != _EXCEPTION
             ]
             # The run had a rival's value there, and still called the checkpoint complete.
             blamed[row["checkpoint"], row["sample"]] = [
