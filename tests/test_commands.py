@@ -107,6 +107,16 @@ def test_help_loads_nothing_heavy(arguments):
     assert not re.findall(r"\| +(torch|ray|cv2|numba|pyarrow|av)$", done.stderr, re.MULTILINE)
 
 
+def test_help_is_grouped_by_topic(capsys):
+    assert exit_code("run", "--help") == 0
+    sections = dict(re.findall(r"^(\w.*):\n((?: .*\n)+)", capsys.readouterr().out, re.MULTILINE))
+    assert ["--window" in sections["Which frames are scored"], "--window" in sections["Workers"]] == [
+        True,
+        False,
+    ]
+    assert re.findall(r"--[\w-]+", sections["Options"]) == ["--help"]
+
+
 def test_cpu_actors_do_without_torch(settings, on_ray):
     def refuse_torch(pair):
         assert "torch" not in sys.modules

@@ -62,6 +62,11 @@ def test_only_its_own_column_is_lost(scored, settings, metric, reason):
     assert re.search(reason, figure(results, "step_2", "mine")["reason"])
 
 
+@wmscore.metric(better=None)
+def brightest(generated):
+    return generated.max()
+
+
 @wmscore.metric(better="lower")
 def contrast_ratio(generated, real):
     return abs(float(real.std()) / float(generated[-1].std()) - 1)
@@ -135,6 +140,27 @@ class Windowed(wmscore.Options):
 def test_refusals(settings, metrics, message):
     with pytest.raises(wmscore.Refused, match=message):
         wmscore.score(**settings | {"metrics": metrics})
+
+
+@pytest.mark.parametrize(
+    ("declare", "message"),
+    [
+        (lambda: wmscore.metric(better="lower")(lambda clip: 0), "'<lambda>' cannot name a metric"),
+        (lambda: wmscore.metric(better="up")(len), "must be 'higher', 'lower' or None"),
+        (lambda: full(len, variant="{size} pixels"), "{size}, which is not an option"),
+        (lambda: full(len, reads=("promt",)), "'promt', which is not a field of a sample"),
+    ],
+)
+def test_a_wrong_declaration_is_refused_where_it_is_made(declare, message):
+    with pytest.raises(wmscore.Refused, match=message):
+        declare()
+
+
+def test_analyze_reports_it_too(tmp_path, capsys):
+    clip = save(tmp_path / "clip.npy", scenery())
+    assert exit_code("analyze", clip, "--metrics", f"quality,{__name__}:brightest", "--output", tmp_path) == 0
+    assert f"brightest: {scenery().max()}." in capsys.readouterr().out
+    assert "| brightest |" in (tmp_path / "report.md").read_text()
 
 
 def test_a_broken_package_spoils_only_the_runs_that_name_it(settings, importable, tmp_path):

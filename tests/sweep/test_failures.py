@@ -42,7 +42,7 @@ def sound_rows_are_unchanged(results, clean):
 
 
 def test_missing_short_and_undecodable_generations(scored, on_ray, tmp_path, capsys):
-    settings = write_sweep(tmp_path)
+    settings = write_sweep(tmp_path) | {"workers": 1}
     generation(settings, 1, 0).unlink()
     save(generation(settings, 1, 1), scenery(1)[:4])
     generation(settings, 2, 2).write_bytes(b"not a video")

@@ -28,7 +28,7 @@ def batch(target: str, settings: BatchSettings) -> Sequence[folder.Row]:
         driver.results(job).save(options.out)
     for rollout in rollouts(job, settings, driver):
         folder.write(f"{settings.out}/{rollout.sample.id}", rollout)
-        reason = rollout.failure or rollout.notes.get(POSE_ERROR)
+        reason = rollout.failure or rollout.found.notes.get(POSE_ERROR)
         status = {"status": "failed" if reason else "ok", "reason": reason}
         name = rollout.source.uri.removeprefix(f"{root}/")
         rows.append({"video": name, **status, **folder.row_of(rollout)} | {"video": name})

@@ -30,7 +30,7 @@ def _cell(value: float | Null | None) -> float | None:
 
 def row_of(rollout: Rollout) -> Row:
     """A null score is an empty cell, and `nulls` gives the reasons."""
-    scores = rollout.scores
+    scores = rollout.found.scores
     names = [column.name for metric in rollout.metrics for column in metric.columns if column.name in scores]
     return {
         "video": rollout.name,
@@ -39,7 +39,7 @@ def row_of(rollout: Rollout) -> Row:
         "pose": rollout.pose,
         **{name: _cell(scores[name]) for name in names},
         "nulls": " | ".join(f"{' '.join(names)}: {reason}" for reason, names in null_reasons(scores).items()),
-        "notes": " | ".join(f"{name}: {note}" for name, note in rollout.notes.items()),
+        "notes": " | ".join(f"{name}: {note}" for name, note in rollout.found.notes.items()),
         "format": FORMAT,
     }
 
@@ -55,7 +55,7 @@ def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
     """Also removes what an earlier run wrote there and this one does not, lest it be read as current."""
     files = {}
     if rollout.failure is None:
-        series, files = rollout.frames, plots.draw(rollout)
+        series, files = rollout.found.frames, plots.draw(rollout)
         per_frame = ([n, *(_cell(each[n]) for each in series.values())] for n in range(rollout.n_frames or 0))
         files |= {
             "report.md": report(rollout, reference).encode(),

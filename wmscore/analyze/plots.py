@@ -29,21 +29,21 @@ def _shade_lost(axes: Axes, series: np.ndarray) -> None:
 
 
 def _drift(figure: Figure, rollout: Rollout) -> None:
-    axes, series = figure.subplots(), rollout.frames["drift_percent"]
+    axes, series = figure.subplots(), rollout.found.frames["drift_percent"]
     _over_frames(axes, series, "% of the path's length", at_least=10)
     _shade_lost(axes, series)
     axes.set_title("Distance from the commanded position")
 
 
 def _rotation(figure: Figure, rollout: Rollout) -> None:
-    axes, series = figure.subplots(), rollout.frames["rot_err_deg"]
+    axes, series = figure.subplots(), rollout.found.frames["rot_err_deg"]
     _over_frames(axes, series, "degrees", at_least=3)
     _shade_lost(axes, series)
     axes.set_title("Error of the camera's orientation")
 
 
 def _paths(figure: Figure, rollout: Rollout) -> None:
-    commanded, recovered = rollout.arrays["commanded_path"], rollout.arrays["recovered_path"]
+    commanded, recovered = rollout.found.arrays["commanded_path"], rollout.found.arrays["recovered_path"]
     above, beside = figure.subplots(1, 2)
     for path, label, style in (
         (commanded, "commanded", {"c": GREY, "ls": "--"}),
@@ -61,14 +61,14 @@ def _paths(figure: Figure, rollout: Rollout) -> None:
 
 def _jitter(figure: Figure, rollout: Rollout) -> None:
     in_time, spectrum = figure.subplots(1, 2)
-    _over_frames(in_time, rollout.frames["motion_px"], "pixels at width 256", at_least=0.5)
-    if (shake := rollout.frames.get("shake_px")) is not None:
+    _over_frames(in_time, rollout.found.frames["motion_px"], "pixels at width 256", at_least=0.5)
+    if (shake := rollout.found.frames.get("shake_px")) is not None:
         in_time.plot(shake, color=SECOND, linewidth=1, marker=".", markersize=3)
         in_time.set_ylim(0, 1.15 * max(in_time.get_ylim()[1], np.nanmax(shake)))
         in_time.legend(["flow", "shake"], loc="upper left", ncols=2)
     in_time.set_title("Motion")
 
-    (frequencies, amplitudes), rate = rollout.arrays["spectrum"], rollout.fps or 1
+    (frequencies, amplitudes), rate = rollout.found.arrays["spectrum"], rollout.fps or 1
     spectrum.axvspan(rate / 4, rate / 2, color="#eeeeee", label="counted as jitter")
     spectrum.plot(rate * frequencies[1:], amplitudes[1:], color=MAIN)
     spectrum.set(title="Spectrum of the flow's length", xlabel="Hz" if rollout.fps else "cycles per frame")
@@ -78,21 +78,21 @@ def _jitter(figure: Figure, rollout: Rollout) -> None:
 
 def _quality(figure: Figure, rollout: Rollout) -> None:
     sharpness, levels = figure.subplots(1, 2)
-    _over_frames(sharpness, rollout.frames["sharpness"], "variance of the Laplacian", at_least=1)
+    _over_frames(sharpness, rollout.found.frames["sharpness"], "variance of the Laplacian", at_least=1)
     sharpness.set_title("Sharpness")
     for event, colour in (("collapse", SECOND), ("freeze", GREY)):
-        if not isinstance(frame := rollout.scores[f"{event}_frame"], Null):
+        if not isinstance(frame := rollout.found.scores[f"{event}_frame"], Null):
             sharpness.axvline(frame, color=colour, linestyle="--", label=f"{event} at frame {frame:.0f}")
             sharpness.legend()
-    _over_frames(levels, rollout.frames["brightness"], "mean level", at_least=255)
-    levels.plot(rollout.frames["saturation"], color=SECOND)
+    _over_frames(levels, rollout.found.frames["brightness"], "mean level", at_least=255)
+    levels.plot(rollout.found.frames["saturation"], color=SECOND)
     levels.legend(["brightness", "saturation"])
     levels.set_title("Brightness and saturation")
 
 
 def _clip(figure: Figure, rollout: Rollout) -> None:
     axes = figure.subplots()
-    axes.plot(rollout.frames["clip_mean"], color=MAIN)
+    axes.plot(rollout.found.frames["clip_mean"], color=MAIN)
     axes.set(title="Likeness to the prompt", xlabel="frame", ylabel="CLIP cosine")
 
 
@@ -111,7 +111,7 @@ def draw(rollout: Rollout) -> dict[str, bytes]:
     """PNG files by name, for what was measured."""
     drawn = {}
     for name, (needed, plot) in PLOTS.items():
-        if needed in rollout.frames or needed in rollout.arrays:
+        if needed in rollout.found.frames or needed in rollout.found.arrays:
             figure, buffer = Figure(figsize=(8, 3.4), dpi=110), io.BytesIO()
             plot(figure, rollout)
             figure.subplots_adjust(left=0.09, right=0.98, bottom=0.15, top=0.9, wspace=0.27)

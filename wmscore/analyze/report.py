@@ -17,7 +17,8 @@ def findings(rollout: Rollout) -> Iterator[tuple[str, str]]:
     for metric in (metric for metric in rollout.metrics if metric.columns):
         phrases = metric.phrases or {metric.columns[0].name: "{:.4g}"}
         values = [
-            (rollout.scores.get(name, Null("it does not apply")), text) for name, text in phrases.items()
+            (rollout.found.scores.get(name, Null("it does not apply")), text)
+            for name, text in phrases.items()
         ]
         parts = [phrase.format(value) for value, phrase in values if not isinstance(value, Null)]
         if isinstance(headline := values[0][0], Null):
@@ -41,7 +42,7 @@ def number(value: float | Null | None) -> str:
 
 def _section(metric: Metric, rollout: Rollout, reference: Rollout | None) -> dict[str, object]:
     record = rollout.records[metric.name]
-    sides = [record.scores, reference.scores] if reference else [record.scores]
+    sides = [record.scores, reference.found.scores] if reference else [record.scores]
     rows = [
         [c.name, *(number(side.get(c.name)) for side in sides), c.description + f" ({c.unit})" * bool(c.unit)]
         for c in metric.columns
@@ -66,5 +67,8 @@ def report(rollout: Rollout, reference: Rollout | None) -> str:
     sections = [_section(metric, rollout, reference) for metric in rollout.metrics]
     template = templates().get_template("rollout.md")
     return template.render(
-        name=rollout.name, findings=findings(rollout), facts=facts | rollout.notes, sections=sections
+        name=rollout.name,
+        findings=findings(rollout),
+        facts={**facts, **rollout.found.notes},
+        sections=sections,
     )

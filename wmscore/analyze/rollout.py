@@ -4,8 +4,7 @@ import posixpath
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-
-import numpy as np
+from functools import cached_property
 
 from wmscore import storage
 from wmscore.analyze.settings import RolloutSettings
@@ -47,21 +46,11 @@ class Rollout:
     def pose(self) -> str | None:
         return self.sample.pose.name if isinstance(self.sample.pose, File) else self.sample.pose
 
-    @property
-    def scores(self) -> dict[str, float | Null]:
-        return {name: value for record in self.records.values() for name, value in record.scores.items()}
-
-    @property
-    def frames(self) -> dict[str, np.ndarray]:
-        return {name: series for record in self.records.values() for name, series in record.frames.items()}
-
-    @property
-    def arrays(self) -> dict[str, np.ndarray]:
-        return {name: array for record in self.records.values() for name, array in record.arrays.items()}
-
-    @property
-    def notes(self) -> dict[str, str]:
-        return {name: note for record in self.records.values() for name, note in record.notes.items()}
+    @cached_property
+    def found(self) -> Record:
+        """Every metric's record as one."""
+        parts = zip(*(vars(record).values() for record in (Record(), *self.records.values())), strict=True)
+        return Record(*({name: value for each in part for name, value in each.items()} for part in parts))
 
 
 def checked_pose(text: str) -> str | File:
@@ -117,7 +106,7 @@ def rollouts(job: Job, settings: RolloutSettings, driver: Driver) -> Iterator[Ro
             continue
         rollout = replace(rollout, records=absent | records[CHECKPOINT, sample.id])
         clip = Generation(rollout.source, job.protocol)
-        n_frames = max(map(len, rollout.frames.values()), default=0) or clip.length
+        n_frames = max(map(len, rollout.found.frames.values()), default=0) or clip.length
         yield replace(rollout, n_frames=n_frames, fps=settings.fps or clip.header.fps)
 
 
@@ -126,10 +115,8 @@ def analyze(video: str, settings: RolloutSettings) -> Rollout:
     source = source_at(storage.resolve(video))
     if source is None:
         raise Refused(f"there is no video, or folder of frames, at {video}")
-    name, pose = (
-        posixpath.basename(source.uri),
-        None if settings.pose is None else checked_pose(settings.pose),
-    )
+    name = posixpath.basename(source.uri)
+    pose = None if settings.pose is None else checked_pose(settings.pose)
     sample, executor = Sample(id=video, episode=video, pose=pose, prompt=settings.prompt), Executor()
     try:
         clip, stride = Generation(source, settings.protocol_for()), PoseOptions.of(settings).frames_per_step

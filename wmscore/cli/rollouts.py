@@ -44,12 +44,12 @@ def analyze(video: str, reference: str | None, **flags: Any) -> None:
     from wmscore.results.wording import printable
 
     floor = rollout.analyze(reference, settings) if reference else None
-    found = rollout.analyze(video, settings)
+    diagnosed = rollout.analyze(video, settings)
     storage.check_writable(settings.out)
-    folder.write(settings.out, found, floor)
-    for title, sentence in report.findings(found):
+    folder.write(settings.out, diagnosed, floor)
+    for title, sentence in report.findings(diagnosed):
         click.echo(f"{title}: {printable(sentence)}.")
-    if assumed := found.notes.get("intrinsics"):
+    if assumed := diagnosed.found.notes.get("intrinsics"):
         click.echo(f"Intrinsics: {assumed}.", err=True)
     click.echo(f"Report: {settings.out}/report.md", err=True)
 

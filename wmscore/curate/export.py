@@ -53,5 +53,5 @@ def _trimmed_metadata(content: bytes, length: int, window: range) -> bytes:
         elif name.startswith(_ALWAYS_PER_FRAME) or (name.startswith("camera_") and array.ndim == 3):
             raise BadInput(f"{_METADATA} has {name} of shape {array.shape} for a clip of {length} frames")
     buffer = io.BytesIO()
-    np.savez(buffer, **arrays)
+    np.savez(buffer, **arrays)  # type: ignore[arg-type]
     return buffer.getvalue()

@@ -13,7 +13,7 @@ def guesses(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which of the places `xy` are near a matched ORB descriptor, and their new places and growth by it."""
     orb = cv2.ORB.create(1000, nlevels=6, edgeThreshold=19, fastThreshold=7)
-    (old, old_bits), (new, new_bits) = (orb.detectAndCompute(grey, None) for grey in (before, after))
+    (old, old_bits), (new, new_bits) = (orb.detectAndCompute(grey, None) for grey in (before, after))  # type: ignore[call-overload]
     matches = (
         cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True).match(old_bits, new_bits) if old and new else ()
     )

@@ -19,7 +19,7 @@ def background(skeleton: np.ndarray) -> np.ndarray:
     """255 where nothing is drawn on an RGB frame, and 0 elsewhere."""
     import cv2
 
-    return cv2.inRange(skeleton, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))
+    return cv2.inRange(skeleton, (0, 0, 0), (_BRIGHT, _BRIGHT, _BRIGHT))  # type: ignore[call-overload]
 
 
 def _packed_regions(reference: Clip, mask: Source) -> list[np.ndarray] | str:

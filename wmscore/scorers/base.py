@@ -7,6 +7,7 @@ functions only.
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from string import Formatter
 from typing import Any, Literal, Self
 
 from wmscore.errors import Refused
@@ -49,6 +50,10 @@ class Metric(Declaration):
         for name in (self.name, *self.score_names):
             if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
                 raise Refused(f"{name!r} cannot name a metric or a score: use a-z, digits and underscores")
+        if any(column.better not in ("higher", "lower", None) for column in self.columns):
+            raise Refused(f"{self.name}: a column's `better` must be 'higher', 'lower' or None")
+        if unknown := {name for _, name, *_ in Formatter().parse(self.variant)} - {None, *self.option_names}:
+            raise Refused(f"the variant of {self.name} has {{{unknown.pop()}}}, which is not an option of it")
         if strays := {*self.needs, *self.reads} - {each.name for each in fields(Sample)}:
             raise Refused(f"{self.name} reads {min(strays)!r}, which is not a field of a sample")
         if self.feature_sets and "video" not in self.needs:

@@ -22,8 +22,6 @@ def metric(
     It returns one number, or one for each frame; those are averaged over the frames after the context. A
     function of `generated` alone needs no reference. The first line of its docstring describes the score.
     """
-    if better not in ("higher", "lower", None):
-        raise Refused(f"better must be 'higher', 'lower' or None, not {better!r}")
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         own_name = name or getattr(function, "__name__", repr(function)).lower()
