@@ -70,7 +70,7 @@ def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
 
 
 def read_row(uri: str) -> dict[str, str] | None:
-    """The row of a folder that `analyze` or wmdrift wrote; None for anything else."""
+    """The row of a folder that `analyze` wrote, or wmdrift, another tool for rollouts; else None."""
     file = storage.find(f"{uri}/{METRICS_FILE}")
     if file is None:
         return None

@@ -63,7 +63,7 @@ def _texture(rng: np.random.Generator) -> np.ndarray:
     canvas = np.full((2 * _TEXELS, 2 * _TEXELS), 128, np.uint8)
     for radius in np.sort(np.minimum(5 / np.sqrt(rng.random(5000)), 120))[::-1]:
         corners = rng.uniform(0, 2 * _TEXELS, 2) + rng.uniform(-1.5, 1.5, (4, 2)) * radius
-        cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), int(rng.integers(25, 256)))
+        cv2.fillConvexPoly(canvas, cv2.convexHull(corners.astype(np.int32)), int(rng.integers(25, 256)))  # type: ignore[call-overload]
     sharp = cv2.resize(canvas, (_TEXELS, _TEXELS), interpolation=cv2.INTER_AREA).astype(np.float32)
     return np.stack([cv2.GaussianBlur(sharp, (0, 0), 0.45 * 2**level) for level in range(_BLUR_LEVELS)])
 
