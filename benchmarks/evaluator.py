@@ -47,7 +47,8 @@ def main() -> None:
     args = parser.parse_args()
     settings = {"metrics": args.metrics, "weights": args.weights}
     if args.updates:
-        return memory(args.updates, settings)
+        memory(args.updates, settings)
+        return
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     torch.set_num_threads(1)

@@ -1,6 +1,7 @@
 """cluster.yaml and jobs/, as far as they can be checked without a cloud."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 import yaml
@@ -11,7 +12,13 @@ from wmscore.sweep.settings import read_settings
 
 CLUSTER = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 
+as_in_the_image = pytest.mark.skipif(
+    f"ray=={version('ray')}" not in (ROOT / "constraints.txt").read_text().split(),
+    reason="cluster.yaml is for the pinned packages, which its image has",
+)
 
+
+@as_in_the_image
 def test_the_cluster_passes_rays_validation_and_takes_no_unsafe_default():
     from ray.autoscaler._private.util import prepare_config, validate_config
 
@@ -25,6 +32,7 @@ def test_the_cluster_passes_rays_validation_and_takes_no_unsafe_default():
     ] * 2
 
 
+@as_in_the_image
 @pytest.mark.parametrize("node", CLUSTER["available_node_types"].values())
 def test_each_node_is_a_valid_ec2_request_with_a_role_that_exists(node):
     import botocore.session

@@ -12,9 +12,11 @@ import torch
 from tests.support.hub import hub, wmscore_against
 from tests.support.servers import http_server
 from wmscore import storage
+from wmscore.demo import tour
 from wmscore.errors import Refused
 from wmscore.networks.catalogue import ALEXNET, I3D, INCEPTION, WAN_VAE
 from wmscore.networks.weights import MissingWeights, downloads_folder, resolve
+from wmscore.scorers.registry import VIDEO_METRICS
 
 
 @pytest.fixture
@@ -36,6 +38,21 @@ def test_a_download_happens_once(served):
     assert resolve(replace(served, origin=f"{served.origin}.gone"), None) == replace(
         first, network=replace(served, origin=f"{served.origin}.gone")
     )
+
+
+def test_the_demo_downloads_what_it_can_reach_and_names_the_rest(served, monkeypatch, capsys):
+    unreachable = replace(I3D, origin=f"{served.origin}.gone")
+    for name, network in (("lpips", served), ("tlpips", served), ("fvd", unreachable)):
+        monkeypatch.setitem(
+            VIDEO_METRICS.built_in, name, replace(VIDEO_METRICS.built_in[name], networks=[network])
+        )
+    assert tour._with_published_weights(("psnr", "lpips", "tlpips", "fvd"), None) == [
+        "psnr",
+        "lpips",
+        "tlpips",
+    ]
+    assert [path.name for path in downloads_folder().iterdir()] == [ALEXNET.path]
+    assert f"Leaving out fvd: cannot download {I3D.path}" in capsys.readouterr().err
 
 
 def test_a_git_blob_id_is_a_pin(served, weights):

@@ -93,6 +93,14 @@ def in_a_notebook(value):
     return cell["mine"]
 
 
+def behind_a_cache(value):
+    code = (
+        f"import functools\n@functools.cache\ndef helper(): return {value}\ndef mine(clip): return helper()"
+    )
+    exec(code, cell := {"__name__": "__main__"})
+    return cell["mine"]
+
+
 def retyped(value):
     exec(f"def mine(generated, real): return {value}", cell := {"__name__": "__main__"})
     return cell["mine"]
@@ -114,6 +122,7 @@ class Holder:
     "make",
     [
         in_a_notebook,
+        behind_a_cache,
         retyped,
         Holder,
         lambda value: Holder(value).__call__,

@@ -52,7 +52,10 @@ def with_features(rows):
             "sample's id, which is not in its `needs`",
         ),
         (with_features(lambda pair: np.ones(4)), r"shape \(rows, dimensions\)"),
-        (with_features(lambda pair: np.ones((2, 1 + next(pair.truth.frames()).sum() % 97))), "dimensions"),
+        (
+            with_features(lambda pair: np.ones((2, 1 + int(next(pair.truth.frames()).sum()) % 97))),
+            "dimensions",
+        ),
     ],
 )
 def test_only_its_own_column_is_lost(scored, settings, metric, reason):
@@ -154,6 +157,17 @@ def test_refusals(settings, metrics, message):
 def test_a_wrong_declaration_is_refused_where_it_is_made(declare, message):
     with pytest.raises(wmscore.Refused, match=message):
         declare()
+
+
+@wmscore.metric(better="lower")
+def unfinished(generated, real):
+    raise NotImplementedError("later")
+
+
+def test_check_tries_it_before_the_night(settings, capsys):
+    assert exit_code("check", *as_flags(settings | {"metrics": f"{__name__}:contrast_ratio"})) == 0
+    assert exit_code("check", *as_flags(settings | {"metrics": f"{__name__}:unfinished"})) == 3
+    assert "problem: 1 × unfinished fails: unexpected NotImplementedError: later" in capsys.readouterr().out
 
 
 def test_analyze_reports_it_too(tmp_path, capsys):

@@ -112,3 +112,5 @@ def test_the_full_form(site, importable, settings, tmp_path, monkeypatch, execut
         rel=1e-3,
     )
     assert (results.best, results.run["metrics"]["encoder"]["variant"]) == ("step_2", "pooled to 3×3")
+    again = wmscore.score(**settings, encoder=str(tmp_path / "encoder.pt"), cells=3)
+    assert again.run["counts"]["computed"] == 0

@@ -47,5 +47,6 @@ def hub(files):
 def wmscore_against(url, home, *arguments):
     """The hub client reads its address when it is imported, so the command gets a process of its own."""
     environment = os.environ | {"HF_ENDPOINT": url, "HF_HOME": str(home), "HF_HUB_DISABLE_XET": "1"}
+    environment.pop("HF_HUB_OFFLINE", None)
     command = [sys.executable, "-m", "wmscore", *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -1,7 +1,10 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import wmscore
+from tests.results.test_trackers import read_tensorboard
 from tests.support.clips import same_rows, sample_id, write_sweep
 from wmscore.sweep import watch
 from wmscore.sweep.api import sweep
@@ -28,7 +31,18 @@ def test_checkpoints_are_ranked_as_they_become_whole(scored, tmp_path, monkeypat
     ]
     monkeypatch.setattr(watch, "sleep", lambda seconds: steps.pop(0)())
     rounds = []
-    results = sweep(read_settings(None, settings | {"generations": live, "watch": True}), rounds.append)
+    logged = []
+
+    def on_round(results):
+        rounds.append(results)
+        logged.append(
+            {chart: points for _, chart, points in read_tensorboard(tmp_path / "logs")}["wmscore/psnr"]
+        )
+
+    settings |= {"generations": live, "watch": True, "log": f"tensorboard:{tmp_path}/logs"}
+    results = sweep(read_settings(None, settings), on_round)
+    curve = [(step, pytest.approx(results.scalars(f"step_{step}")["psnr"])) for step in (1, 2)]
+    assert logged == [curve[:1], curve]
     assert [(r.run["checkpoints"], r.run["counts"]["failed"]) for r in rounds] == [
         (["step_1"], 0),
         (["step_1", "step_2"], 0),

@@ -134,7 +134,8 @@ class Evaluator:
         plan = Plan(job)
         keys = {key: (task.role, name) for task in plan.tasks.values() for name, key in task.keys.items()}
         absent = {key for key in keys if not storage.find(job.store.uri_of(key))}
-        with nullcontext() if self._gpu is None else sys.modules["torch"].cuda.device(self._gpu):
+        on_named_gpu = self._gpu is not None and job.device == "cuda"
+        with sys.modules["torch"].cuda.device(self._gpu) if on_named_gpu else nullcontext():
             failures = self._executor.score(job, plan.units(absent, {}))
         for task in plan.tasks.values():
             if task.id in failures and not (may_fail and task.role == "generation"):

@@ -126,9 +126,14 @@ class Fingerprint:
             return value.__qualname__, value.__bases__, own
         if is_tensor(value):
             return (value.detach().cpu().double().numpy(),)
-        # What pickle would keep of it. Its items come as iterators.
+        # Such as a property, a cached function or one that Numba compiles.
+        if wrapped := getattr(value, "__wrapped__", None) or getattr(value, "fget", None):
+            return (wrapped,)
+        # What pickle would keep of it: its name, or its class, its state and iterators of its items.
         reduced = value.__reduce_ex__(4)
-        return (*reduced[:3], *(list(items or ()) for items in reduced[3:5]))
+        return (
+            (reduced,) if isinstance(reduced, str) else (*reduced[:3], *(list(i or ()) for i in reduced[3:5]))
+        )
 
     def _function_parts(self, function: FunctionType) -> tuple[Any, ...]:
         module, code = function.__globals__.get("__name__", "__main__"), function.__code__

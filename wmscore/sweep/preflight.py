@@ -38,23 +38,27 @@ def preflight(job: Job) -> Findings:
 
     deadline = time.monotonic() + _INSPECTION_SECONDS
     pixels: list[int] = []
-    checks = PairScorer({CHECKS.name: job.scorers[CHECKS.name]}, job.store, "cpu", batch_size=1)
+    pairs_to_inspect = _to_inspect(plan)
 
     def inspect(pair: tuple[str, str]) -> None:
         if time.monotonic() > deadline:
             return
         place, task = ": ".join(pair), plan.tasks[pair]
-        records, failures, clip = checks.score_pair(
-            OpenUnit(Unit(plan.samples[pair[1]], [task], {}), job.protocol), task
-        )
-        if failures or not clip:
-            problems[str(failures[task.id].reason)].append(place)
+        # Users' metrics get one pair too, unless they have networks.
+        tried = [s for s in job.scorers.values() if s.code and not s.weights and pair == pairs_to_inspect[0]]
+        scorers = {scorer.name: scorer for scorer in (job.scorers[CHECKS.name], *tried)}
+        clips = OpenUnit(Unit(plan.samples[pair[1]], [task], plan.keys.contexts[pair[1]]), job.protocol)
+        records, failures, clip = PairScorer(scorers, job.store, "cpu", 1).score_pair(clips, task)
+        metrics = {key: f"{name} fails: " for name, key in task.keys.items()}
+        for key, failure in failures.items():
+            problems[f"{metrics.get(key, '')}{failure.reason}"].append(place)
+        if task.id in failures or not clip:
             return
         pixels.append(clip.length * clip.size[0] * clip.size[1])
         for name, note in Record.from_bytes(records[task.keys[CHECKS.name]]).notes.items():
             suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(place)
 
-    storage.concurrently(inspect, _to_inspect(plan), threads=4)
+    storage.concurrently(inspect, pairs_to_inspect, threads=4)
     pairs = len(plan.checkpoints) * len(plan.samples)
     weights = {name: found for scorer in job.scorers.values() for name, found in scorer.weights.items()}
     facts = [
