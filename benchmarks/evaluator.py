@@ -11,6 +11,7 @@ import os
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -23,7 +24,10 @@ from tests.support.clips import noisy, read, save, scenery
 def sweep_seconds(root: Path, count: int, settings: dict[str, object]) -> float:
     places = {"benchmark": root / "real", "generations": root / "runs", "out": root / f"out{count}"}
     chosen = [f"{index}" for index in range(count)]
-    return wmscore.score(**places, **settings, samples=chosen, workers=1).run["seconds"]["score"]
+    # With a cache of its own it hashes every file, as a first run does.
+    with patch.dict(os.environ, WMSCORE_CACHE=f"{root}/cache{count}"):
+        seconds = wmscore.score(**places, **settings, samples=chosen, workers=1).run["seconds"]
+    return seconds["plan"] + seconds["score"]
 
 
 def memory(updates: int, settings: dict[str, object]) -> None:
@@ -52,7 +56,7 @@ def main() -> None:
 
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     torch.set_num_threads(1)
-    paths, few = sorted(args.clips.rglob("*.mp4")), max(args.samples // 6, 1)
+    paths, few = sorted(args.clips.rglob("*.mp4")), max(args.samples // 6, 2)
     with tempfile.TemporaryDirectory() as folder:
         root, evaluator, seconds = Path(folder), wmscore.Evaluator(**settings), []
         for index in range(args.samples):
@@ -64,7 +68,8 @@ def main() -> None:
             started = time.perf_counter()
             evaluator.update(generated, real, ids=index)
             seconds.append(time.perf_counter() - started)
-        short, long = (sweep_seconds(root, count, settings) for count in (few, args.samples))
+        # The first sweep also imports Ray.
+        _, short, long = (sweep_seconds(root, count, settings) for count in (1, few, args.samples))
     update, swept = np.mean(seconds[few:]), (long - short) / (args.samples - few)
     print(f"an update {update:.3f} s; the sweep {swept:.3f} s a clip; {update / swept:.2f} times")
 

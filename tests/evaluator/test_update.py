@@ -17,7 +17,7 @@ import wmscore
 from tests.conftest import ROOT
 from tests.networks.pretend_cuda import PretendCuda
 from tests.results.sweeps import figure
-from tests.support.clips import noisy, scenery
+from tests.support.clips import noisy, same_rows, save, scenery
 from wmscore.engine.executors import inline
 from wmscore.evaluator.entries import counted_once
 from wmscore.networks.lpips import Lpips
@@ -83,6 +83,22 @@ def test_a_refused_batch_adds_nothing(settings, arguments, message):
         evaluator.update(**{"generated": GENERATED, "real": REAL} | arguments)
     with pytest.raises(wmscore.Refused, match="nothing to compute"):
         evaluator.compute()
+
+
+@pytest.mark.parametrize(
+    "protocol", [{}, {"window": 3}, {"size": "16x24"}, {"crop": "0,0,0.9,1"}, {"context": 2, "window": 4}]
+)
+def test_a_protocol_cuts_arrays_as_it_cuts_files(tmp_path, protocol):
+    longer = np.concatenate([GENERATED[0], GENERATED[1]]) / 127.5 - 1
+    save(tmp_path / "real/clip.npy", REAL[0])
+    save(tmp_path / "runs/model/clip.npy", longer)
+    settings = {"metrics": "psnr,ssim", "array_range": (-1, 1), **protocol}
+    swept = wmscore.score(
+        benchmark=tmp_path / "real", generations=tmp_path / "runs", out=tmp_path / "out", **settings
+    )
+    evaluator = wmscore.Evaluator(**settings)
+    evaluator.update(longer, REAL[0], ids="clip")
+    assert same_rows(evaluator.compute(), swept)
 
 
 def test_a_forgotten_reset_is_refused_and_the_same_clip_counts_once():
@@ -203,7 +219,7 @@ def test_memory_stays_level_and_the_records_go_with_it():
 LOOP = """
 import logging, os, random, sys
 import numpy as np, torch
-from tests.support.clips import noisy, scenery
+from tests.support.clips import noisy, same_rows, save, scenery
 import wmscore
 
 def state():

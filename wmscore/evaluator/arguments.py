@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import cv2
 import numpy as np
 
 from wmscore import storage
@@ -115,13 +116,17 @@ def _channels_last(name: str, clip: Any) -> np.ndarray:
 def _clip(name: str, frames: np.ndarray, value_range: Range) -> Source:
     if frames.dtype != np.uint8 and value_range is None:
         raise Refused(f"{name} holds {frames.dtype}; give its range, such as Evaluator(array_range=(-1, 1))")
+    if frames.dtype == np.uint8 and frames.shape[3] == 3 and frames.flags.c_contiguous:
+        return Source.in_memory(name, frames)
+    levels = np.empty((*frames.shape[:3], 3), np.uint8)
     try:
-        levels = np.empty((*frames.shape[:3], 3), np.uint8)
         for frame, pixels in zip(levels, frames, strict=True):
-            frame[:] = rgb_levels(name, pixels, value_range)
+            rgb = rgb_levels(name, pixels, value_range)
+            # OpenCV interleaves planes several times as fast as NumPy.
+            frame[:] = rgb if rgb.flags.c_contiguous else cv2.merge(list(np.moveaxis(rgb, -1, 0)))
     except BadInput as error:
         raise Refused(f"{error}; check array_range") from error
-    return Source.of(_array_file(name, levels))
+    return Source.in_memory(name, levels)
 
 
 def _mask(mask: Any) -> Source:

@@ -34,6 +34,9 @@ class Frame(NamedTuple):
 
 
 def decode(source: Source, array_range: tuple[float, float] | None = None) -> Generator[Frame, None, None]:
+    if source.frames is not None:
+        yield from map(Frame, source.frames)
+        return
     for file in source.files:
         if file.size == 0:
             raise BadInput(f"{file.name} is empty")
@@ -143,12 +146,13 @@ def rgb_levels(name: str, pixels: np.ndarray, value_range: tuple[float, float] |
         if value_range is None:
             raise BadInput(f"{name} holds {pixels.dtype}; state its range, such as --array-range 0,1")
         low, high = value_range
-        share = (pixels.astype(np.float32) - low) / (high - low)
+        share = np.subtract(pixels, low, dtype=np.float32)
+        share /= high - low
         # Decoders overshoot a little. Far outside, or NaN, the stated range is wrong.
         if not (share.min() > -0.5 and share.max() < 1.5):
             raise BadInput(
                 f"{name} has values from {pixels.min()} to {pixels.max()}, not {low:g} to {high:g}"
             )
-        pixels = np.rint(share.clip(0, 1) * 255).astype(np.uint8)
+        pixels = np.rint(np.multiply(share.clip(0, 1, share), 255, share), share).astype(np.uint8)
     grey = pixels.ndim == 2 or pixels.shape[2] == 1
     return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if grey else pixels[..., :3]

@@ -1,12 +1,14 @@
 """Which listed files make up a clip."""
 
+import hashlib
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 from natsort import natsorted
 
 from wmscore import storage
@@ -28,6 +30,15 @@ class Source:
 
     uri: str
     files: tuple[File, ...]
+    # Of a clip in memory, whose one file is only its version.
+    frames: np.ndarray | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def in_memory(cls, name: str, frames: np.ndarray) -> Self:
+        """Of RGB uint8 frames (T, H, W, 3), which are not copied."""
+        frames = np.ascontiguousarray(frames)
+        version = File.in_memory(name, repr(frames.shape).encode() + hashlib.sha256(frames.data).digest())
+        return cls(version.uri, (replace(version, content=None),), frames)
 
     @classmethod
     def of(cls, file: File) -> Self:
@@ -35,7 +46,7 @@ class Source:
 
     def fetched(self) -> Self:
         """Holding its bytes if they are few, so that they travel between actors with it."""
-        if sum(file.size for file in self.files) > _SMALL_BYTES:
+        if self.frames is not None or sum(file.size for file in self.files) > _SMALL_BYTES:
             return self
         return type(self)(self.uri, tuple(file.fetched() for file in self.files))
 

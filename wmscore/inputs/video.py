@@ -123,6 +123,9 @@ class Clip:
 
     @cached_property
     def _kept(self) -> np.ndarray | None:
+        held = None if self.still else self.source.frames
+        if held is not None and held.shape[1:3] == self.size and not self._protocol.crop:
+            return held[: self._window] if len(held) >= (self._window or 1) else None
         room = _KEPT_BYTES // (3 * self.size[0] * self.size[1])
         if (self._window or 0) > room:
             return None
