@@ -124,7 +124,8 @@ def resolve(network: Network, folder: str | None, may_download: bool = True) -> 
     by_uri = versions(files.values())
     hashes = {name: by_uri[file.uri] for name, file in files.items()}
     fingerprint = _digest(hashes)
-    finding = storage.cache_folder() / "examined" / _digest([network.name, network.pin, fingerprint])
+    loader = network.loader if isinstance(network.loader, str) else network.name
+    finding = storage.cache_folder() / "examined" / _digest([loader, network.pin, fingerprint])
     if not finding.exists():
         canonical = matches_pin(network, weights.local_path()) or examine(weights)[0]
         storage.write(str(finding), json.dumps(canonical).encode())
