@@ -89,6 +89,13 @@ def test_raising_on_its_worst_clip_does_not_make_a_checkpoint_win(settings, requ
     assert figure(results, "step_2", "psnr")["n"] == 3
 
 
+def test_raising_on_a_reference_is_said_too(settings):
+    metric = with_features(lambda pair: np.ones((2, 2)) * (1 / (pair.generation is not pair.reference)))
+    results = wmscore.score(**settings | {"metrics": [metric, "psnr"]})
+    assert results.run["errors"] == {"mine": 3}
+    assert "ZeroDivisionError" in figure(results, "step_2", "mine")["reason"]
+
+
 def test_a_worker_that_cannot_import_it_scores_the_rest(settings, on_ray, importable, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     code = "import wmscore\n@wmscore.metric(better='lower')\ndef one(generated, real): return 1"

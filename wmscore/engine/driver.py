@@ -122,17 +122,18 @@ class Driver:
 
     def _description(self, plan: Plan, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[str, Any]:
         counts = Counter(computed=0, reused=0, missing=0, failed=0)
-        errors: dict[str, Counter[str]] = defaultdict(Counter)
         for pair, outcome in outcomes.items():
-            if pair[0] in BASELINES:
-                continue
-            if outcome.status != "ok":
-                counts[outcome.status] += 1
-                continue
-            task = plan.tasks.get(pair)
-            counts["computed" if task and task.id in self.computed else "reused"] += 1
-            for metric, key in task.keys.items() if task else ():
-                if key in self.failures:
+            if pair[0] not in BASELINES:
+                computed = pair in plan.tasks and plan.tasks[pair].id in self.computed
+                counts[
+                    outcome.status if outcome.status != "ok" else "computed" if computed else "reused"
+                ] += 1
+        errors: dict[str, Counter[str]] = defaultdict(Counter)
+        for task in plan.tasks.values() if self.failures else ():
+            for metric, key in task.keys.items():
+                # A baseline's null costs no checkpoint anything, but a reference's features do.
+                needed = task.role == "reference" and plan.job.scorers[metric].feature_sets
+                if key in self.failures and (needed or task.role == "generation"):
                     errors[metric][str(self.failures[key].reason)] += 1
         raised = [
             f"{metric} failed on {counted(reasons.total(), 'clip')}: "

@@ -97,8 +97,12 @@ class Evaluator:
             raise Refused(
                 "give ids: without them or real clips, a sample that the sampler repeats counts twice"
             )
-        given = {"real": real, "ids": ids, "episodes": episodes, "datasets": datasets, "masks": masks}
-        given |= {
+        given = {
+            "real": real,
+            "ids": ids,
+            "episodes": episodes,
+            "datasets": datasets,
+            "masks": masks,
             "poses": poses,
             "intrinsics": intrinsics,
             "prompts": prompts,
@@ -141,20 +145,15 @@ class Evaluator:
             if task.id in failures and not (may_fail and task.role == "generation"):
                 raise Refused(f"cannot score {sample.id or 'the clip'}: {failures[task.id].reason}")
         # A user's metric may hold something that changes, such as the model in training.
-        lasting = [
-            key for key, (role, name) in keys.items() if role != "generation" and not scorers[name].code
-        ]
+        built_in = [name for name, scorer in scorers.items() if not scorer.code]
+        lasting = [key for key, (role, name) in keys.items() if role != "generation" and name in built_in]
+        lasting += [reference_key(name, plan.keys.contexts[sample.id][name], name) for name in built_in]
         return Entry(
             checkpoint=checkpoint,
             sample=without_content(sample),
             source=without_content(source),
             keys=list(keys),
-            lasting_keys=lasting
-            + [
-                reference_key(n, c, n)
-                for n, c in plan.keys.contexts[sample.id].items()
-                if not scorers[n].code
-            ],
+            lasting_keys=lasting,
             failure=failures.get(plan.tasks[checkpoint, sample.id].id),
             errors={key: failures[key] for key in keys.keys() & failures.keys()},
         )
