@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import cv2
+import numba
 import numpy as np
 
 from wmscore.errors import Refused
@@ -38,7 +39,8 @@ def psnr(pred: Array, target: Array, data_range: float | None = None) -> Array:
     """
     x, y, peak = _images(pred, target, data_range)
     shape = (-1, math.prod(x.shape[-3:]))
-    errors = pixel_kernels.squared_errors(x.reshape(shape), y.reshape(shape))
+    mean_squares = pixel_kernels.squared_errors if x.dtype == np.uint8 else _mean_squares
+    errors = mean_squares(x.reshape(shape), y.reshape(shape))
     check_finite(errors, pred=pred, target=target)
     return like(pred, pixel_kernels.psnr_of_error(errors, peak).astype(float_type(x)).reshape(x.shape[:-3]))
 
@@ -100,10 +102,30 @@ def _images(pred: Array, target: Array, data_range: float | None) -> tuple[np.nd
 
 
 def _check_unit_range(name: str, images: np.ndarray) -> None:
-    low, high = images.min(), images.max()
-    if not -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
+    if _count_outside(images.astype(float_type(images), copy=False).ravel("K")):
+        low, high = images.min(), images.max()
         check_finite(low, high, **{name: images})
         raise Refused(
             f"{name} runs from {low:.4g} to {high:.4g}, but floats are taken to run from 0 to 1; "
             "bring both to that scale, or pass data_range"
         )
+
+
+@numba.njit(cache=True, nogil=True)
+def _count_outside(values: np.ndarray) -> int:
+    count = 0
+    for index in range(len(values)):
+        count += not abs(values[index] - 0.5) <= 0.5 + OVERSHOOT
+    return count
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _mean_squares(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Of the differences in each row of floats, summed in float64."""
+    means = np.empty(len(x))
+    for row in range(len(x)):
+        total = 0.0
+        for index in range(x.shape[1]):
+            total += np.float64(x[row, index] - y[row, index]) ** 2
+        means[row] = total / x.shape[1]
+    return means
