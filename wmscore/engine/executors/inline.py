@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from typing import Self
 
 import psutil
 
@@ -37,12 +36,6 @@ class Executor:
     """Where a job's work runs. This one does it here, and keeps the networks loaded from call to call."""
 
     _scorer: PairScorer | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        pass
 
     def device(self, asked: str) -> str:
         if asked != "cpu" and count_gpus():

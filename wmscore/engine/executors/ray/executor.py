@@ -14,7 +14,7 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Any
+from typing import Any, Self
 from unittest.mock import DEFAULT, patch
 
 import psutil
@@ -105,6 +105,9 @@ class RayExecutor(Executor):
         self.attached = bool(os.environ.get("RAY_ADDRESS")) or (
             _is_running() and len(sys.modules["ray"].nodes()) > 1
         )
+
+    def __enter__(self) -> Self:
+        return self
 
     def __exit__(self, *exception: object) -> None:
         self._exit.close()
