@@ -4,7 +4,6 @@ import os
 import platform
 import subprocess
 import sys
-from importlib.metadata import distribution
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from tests.networks.pretend_cuda import PretendCuda
 from wmscore.networks import wan_vae
 from wmscore.networks.cpu import onednn
 from wmscore.networks.layers import Conv
-from wmscore.networks.lpips import LINEAR_WEIGHTS
 from wmscore.networks.runtime import Runtime
 
 CONVOLUTIONAL = ["alexnet", "inception", "i3d", "wan_vae"]
@@ -86,11 +84,6 @@ def test_a_clip_that_fails_leaves_nothing_in_the_vae(paths, usual_values):
 def test_frames_may_have_any_strides(paths):
     network, flipped = Runtime.on().load(CASES["alexnet"].loader, paths["alexnet"]), FRAMES[..., ::-1]
     np.testing.assert_array_equal(network.between(flipped, FRAMES), network.between(flipped.copy(), FRAMES))
-
-
-def test_the_linear_weights_are_those_of_the_lpips_package():
-    published = distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")
-    assert LINEAR_WEIGHTS.read_bytes() == published.read_bytes()
 
 
 @pytest.mark.parametrize("size", [(40, 56), (37, 21)])

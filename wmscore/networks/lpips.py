@@ -1,5 +1,6 @@
 """LPIPS v0.1 on AlexNet (Zhang et al., 2018)."""
 
+from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from wmscore.networks.runtime import Runtime
 # One (N, h, w, C) float32 tensor per layer.
 Features = list[Tensor]
 
-LINEAR_WEIGHTS = Path(__file__).parent / "data" / "lpips_alex.pth"
+# Read from the package's files, since importing it would load torchvision and more.
+_LINEAR_WEIGHTS = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")))
 _BLACK_AGAINST_WHITE = 0.81395
 
 
@@ -29,7 +31,7 @@ class Lpips(nn.Module):
     def __init__(self, path: Path, runtime: Runtime) -> None:
         super().__init__()
         self._runtime = runtime
-        alexnet, linear = Parameters.read(path, unused=("classifier.",)), Parameters.read(LINEAR_WEIGHTS)
+        alexnet, linear = Parameters.read(path, unused=("classifier.",)), Parameters.read(_LINEAR_WEIGHTS)
         self.stages = nn.Sequential(
             Conv(*alexnet.affine("features.0"), stride=(4, 4), padding=(2, 2)),
             nn.Sequential(MaxPool((3, 3), (2, 2)), Conv(*alexnet.affine("features.3"))),
