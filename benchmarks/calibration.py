@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from wmscore.declarations import FeatureSet
 from wmscore.results import statistics
 from wmscore.results.groups import OVERALL
 from wmscore.results.set_scores import SetScorer
-from wmscore.schema import FeatureSet, Identity
+from wmscore.schema import Identity
 
 CONFIDENCE = 0.95
 FAMILY = 20

@@ -19,13 +19,14 @@ from pathlib import Path
 
 import numpy as np
 
+from wmscore.declarations import Declaration
 from wmscore.engine.driver import results_of
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.reductions import Batch
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reduction
 from wmscore.results.scoresheet import Request, Scoresheet
-from wmscore.schema import Declaration, Identity, Outcome, Record
+from wmscore.schema import Identity, Outcome, Record
 from wmscore.scorers.registry import VIDEO_METRICS
 from wmscore.storage.store import Store
 

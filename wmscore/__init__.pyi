@@ -1,6 +1,8 @@
 from . import evaluation as evaluation
 from . import metrics as metrics
 from . import plots as plots
+from .declarations import Column as Column
+from .declarations import FeatureSet as FeatureSet
 from .errors import Refused as Refused
 from .errors import WmscoreError as WmscoreError
 from .evaluator.evaluator import Evaluator as Evaluator
@@ -10,8 +12,6 @@ from .options import Options as Options
 from .probe.score import score_saved as score_saved
 from .report.folder import Results as Results
 from .report.folder import load as load
-from .schema import Column as Column
-from .schema import FeatureSet as FeatureSet
 from .schema import Null as Null
 from .schema import Record as Record
 from .scorers.base import Metric as Metric

@@ -1,4 +1,4 @@
-"""What scorers declare and produce, and what the results are made from."""
+"""What scorers produce, and what the results are made from."""
 
 import io
 import json
@@ -31,55 +31,6 @@ KEY_COLUMNS += ["status", "reason", "nulls", "notes", "faults"]
 
 # The first release stored these passing faults as nulls.
 _PASSING_FAULTS = (b" was removed during the run", b" was replaced during the run")
-
-
-@dataclass(frozen=True)
-class Column:
-    """One score of a clip."""
-
-    name: str
-    better: Literal["higher", "lower"] | None
-    description: str
-    unit: str = ""
-    # False where the score is of the generation alone, so that a frozen video may well win it.
-    uses_reference: bool = True
-    # "share" summarises the share of clips with a value, for events such as a collapse. "rate" is
-    # the mean of zeros and ones, with a Wilson interval.
-    summary: Literal["mean", "share", "rate"] = "mean"
-
-
-@dataclass(frozen=True)
-class FeatureSet:
-    """Scores of a whole set of clips, named for the array of (rows, dimensions) in each clip's record."""
-
-    array: str
-    description: str
-    frechet: str
-    kernel: str | None = None
-    rank: str | None = None
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name in (self.frechet, self.kernel, self.rank) if name]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Declaration:
-    """A metric as the tables see it."""
-
-    name: str
-    columns: tuple[Column, ...] = ()
-    feature_sets: tuple[FeatureSet, ...] = ()
-    # Without --rank-by, it ranks ahead of the other metrics that use a reference, or of those that do not.
-    ranks_first: bool = False
-    # The notes that put a checkpoint's scores in doubt, each with its label in the leaderboard.
-    flags: Mapping[str, str] = field(default_factory=dict)
-    # The names of its arrays of the commanded and the recovered camera's positions, for the report to draw.
-    camera_paths: tuple[str, ...] = ()
-
-    @property
-    def score_names(self) -> list[str]:
-        return [column.name for column in self.columns] + [n for s in self.feature_sets for n in s.names]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ import pytest
 from wmscore.networks import weights
 
 ARCHIVE = Path(__file__).with_name("v1-every-metric.tar.xz")
+THEN_ALL = "psnr,ssim,lpips,tlpips,fvd,fid,drift,jitter,memory,quality,clip,dino"
 
 
 @pytest.fixture
@@ -26,4 +27,6 @@ def released(tmp_path, monkeypatch):
         weights, "resolve", lambda network, *_: weights.Weights(network, "/none", {}, **found[network.name])
     )
     commands = json.loads(Path("commands.json").read_text())
+    # `all` has grown since.
+    commands["robots"] = commands["robots"].replace("all,latent_l2", f"latent_l2,{THEN_ALL}")
     return {name: [*command.split(), "--out", f"out/{name}"] for name, command in commands.items()}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from wmscore.declarations import Column, Declaration, FeatureSet
 from wmscore.engine.driver import results_of
 from wmscore.report.filmstrip import film_strip
 from wmscore.results.model import where
@@ -15,9 +16,6 @@ from wmscore.schema import (
     BASELINES,
     FROZEN,
     REFERENCE,
-    Column,
-    Declaration,
-    FeatureSet,
     Identity,
     Null,
     Outcome,

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from tests.results.sweeps import figure, make_sweep
+from wmscore.declarations import Declaration, FeatureSet
 from wmscore.metrics import frechet_distance, kernel_distance, rankme
 from wmscore.results.groups import OVERALL
 from wmscore.results.reduce import Reducer, Reduction
-from wmscore.schema import REFERENCE, Damaged, Declaration, FeatureSet, Identity, Null, Record
+from wmscore.schema import REFERENCE, Damaged, Identity, Null, Record
 
 FID = Declaration(name="fid", feature_sets=(FeatureSet("rows", "frames", "fid", "kid", "rank"),))
 SAMPLES = [Identity(id=f"clip{i}", episode=f"ep{i // 2}") for i in range(8)]

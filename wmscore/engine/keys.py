@@ -31,6 +31,7 @@ class Keys:
             }
             for sample in job.samples
         }
+        self._context = job.protocol.context
         self._groupings = {sample.id: digest(astuple(sample.identity)) for sample in job.samples}
 
     def _version(self, value: object) -> object:
@@ -40,6 +41,9 @@ class Keys:
         self, sample: str, role: str, source: Source, metrics: Sequence[str]
     ) -> tuple[str, dict[str, str]]:
         """The id of the task that scores it, and its records' keys by metric."""
+        if role == "frozen" and self._context > 1:
+            # The first release stored a frozen first frame under the plain name.
+            role = "frozen after the context"
         clip, contexts = digest(role, self._version(source)), self.contexts[sample]
         keys = {name: f"scores/{name}/{digest(contexts[name], clip)}.npz" for name in metrics}
         return digest(sample, contexts, clip), keys

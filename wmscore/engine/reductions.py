@@ -8,12 +8,13 @@ from threading import Lock
 from typing import Self
 
 from wmscore import storage
+from wmscore.declarations import Declaration
 from wmscore.engine.plan import Failures, Plan
 from wmscore.engine.process import release_freed_memory
 from wmscore.errors import WmscoreError
 from wmscore.results.reduce import Reducer, Reduction
 from wmscore.results.scoresheet import Request
-from wmscore.schema import REFERENCE, Declaration, Identity, Null, Record
+from wmscore.schema import REFERENCE, Identity, Null, Record
 from wmscore.storage.store import Store
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from av.video.reformatter import Interpolation, VideoReformatter
 
 from wmscore.errors import BadInput
+from wmscore.inputs.codecs import LOSSLESS, codec_of
 from wmscore.inputs.sources import ARRAY_SUFFIXES, IMAGE_SUFFIXES, Source
 from wmscore.schema import NPY_HEADER_LOCK
 from wmscore.storage import File
@@ -31,6 +32,7 @@ class Frame(NamedTuple):
     fps: float | None = None
     # What the header claims. Good enough to refuse a huge file, and for nothing else.
     claimed_length: int = 0
+    codec: str = LOSSLESS
 
 
 def decode(source: Source, array_range: tuple[float, float] | None = None) -> Generator[Frame, None, None]:
@@ -47,7 +49,8 @@ def decode(source: Source, array_range: tuple[float, float] | None = None) -> Ge
             if file.suffix in ARRAY_SUFFIXES:
                 yield from _array_frames(file, stream, array_range)
             elif file.suffix in IMAGE_SUFFIXES:
-                yield from (Frame(f.pixels, None, len(source.files)) for f in _video_frames(file, stream))
+                for frame in _video_frames(file, stream):
+                    yield frame._replace(fps=None, claimed_length=len(source.files))
             else:
                 yield from _video_frames(file, stream)
 
@@ -74,12 +77,14 @@ def _video_frames(file: File, stream: IO[bytes]) -> Iterator[Frame]:
             # Actors already fill the cores, and frame threads lose the flag that marks damage.
             video.codec_context.thread_count = 1
             fps = float(video.average_rate) if video.average_rate else None
-            converter = VideoReformatter()
-            for frame in container.decode(video):
-                if frame.is_corrupt:
-                    raise BadInput(f"{file.name} is damaged at frame {count}")
-                yield Frame(_upright_rgb(frame, converter), fps, video.frames)
-                count += 1
+            converter, codec = VideoReformatter(), None
+            for packet in container.demux(video):
+                codec = codec or codec_of(video, packet)
+                for frame in packet.decode():
+                    if frame.is_corrupt:
+                        raise BadInput(f"{file.name} is damaged at frame {count}")
+                    yield Frame(_upright_rgb(frame, converter), fps, video.frames, codec)
+                    count += 1
     except av.FFmpegError as error:
         where = f"is truncated or damaged after frame {count - 1}" if count else "cannot be decoded"
         raise BadInput(f"{file.name} {where} ({error.strerror})") from error

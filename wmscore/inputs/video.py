@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, suppress
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -29,6 +29,8 @@ class Header(NamedTuple):
     height: int
     width: int
     fps: float | None
+    # The codec, and its quality where the file states that.
+    codec: str
 
 
 class Clip:
@@ -66,7 +68,7 @@ class Clip:
         if self._window is None:
             self._check_length(first.claimed_length)
         height, width, _ = self._cropped(first).shape
-        return Header(height, width, first.fps)
+        return Header(height, width, first.fps, first.codec)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -123,7 +125,7 @@ class Clip:
 
     @cached_property
     def _kept(self) -> np.ndarray | None:
-        held = None if self.still else self.source.frames
+        held = None if isinstance(self, Frozen) else self.source.frames
         if held is not None and held.shape[1:3] == self.size and not self._protocol.crop:
             return held[: self._window] if len(held) >= (self._window or 1) else None
         room = _KEPT_BYTES // (3 * self.size[0] * self.size[1])
@@ -183,13 +185,12 @@ class Generation(Clip):
 
 
 class Frozen(Clip):
-    """The reference's first frame, repeated: what a model that predicts no change would generate."""
-
-    still = True
+    """The context, and then its last frame repeated: what a model that predicts no change would generate."""
 
     def __init__(self, reference: Clip) -> None:
         super().__init__(reference.source, reference._protocol, reference, reference._heartbeat)
-        self._first = next(reference.frames())
+        self._given = list(islice(reference.frames(), max(self._protocol.context, 1)))
+        self.still = len(self._given) == 1
 
     def _read(self) -> Iterator[np.ndarray]:
-        return (self._first for _ in range(self.length))
+        return islice(chain(self._given, repeat(self._given[-1])), self.length)

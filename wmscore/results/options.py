@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import Field
 
+from wmscore.declarations import Declaration
 from wmscore.errors import Refused, unknown
 from wmscore.options import Options
 from wmscore.results.scores import Score, declared_scores
-from wmscore.schema import Declaration
 
 
 class VerdictOptions(Options):

@@ -9,9 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from wmscore.declarations import Declaration, FeatureSet
 from wmscore.results.groups import Group
 from wmscore.results.set_scores import SetScore, SetScorer
-from wmscore.schema import Declaration, FeatureSet, Identity, Null, Record, pack, unpack
+from wmscore.schema import Identity, Null, Record, pack, unpack
 
 # Part of a stored reduction's key: raise it when a reduction's content changes.
 VERSION = 1

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from wmscore.declarations import LENGTH_NOTE
 from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.scoresheet import Scoresheet
 from wmscore.schema import KEY_COLUMNS, REFERENCE
@@ -48,9 +49,11 @@ def _lines(named: Mapping[str, str]) -> str | None:
 
 def _notes(sheet: Scoresheet) -> dict[tuple[str, str], dict[str, str]]:
     notes: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    # Every clip has these, and the findings tell where they differ.
+    routine = {LENGTH_NOTE, *(note for metric in sheet.metrics for note in metric.conditions)}
     for (checkpoint, _), reduction in sheet.reductions.items():
         for name, texts in reduction.notes.items():
-            for id, text in texts.items():
+            for id, text in () if name in routine else texts.items():
                 notes[checkpoint, id][name] = text
     return notes
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from wmscore.schema import Declaration
+from wmscore.declarations import Declaration
 
 
 @dataclass(frozen=True, kw_only=True)

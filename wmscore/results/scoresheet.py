@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wmscore.declarations import Declaration
 from wmscore.results.groups import Group, episode_numbers, groups
 from wmscore.results.reduce import Reduction
 from wmscore.results.scores import Score, declared_scores
-from wmscore.schema import BASELINES, COPY, REFERENCE, Declaration, Identity, Outcome
+from wmscore.schema import BASELINES, COPY, REFERENCE, Identity, Outcome
 
 
 class Request(NamedTuple):

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from wmscore import metrics
+from wmscore.declarations import FeatureSet
 from wmscore.metrics import kernel
 from wmscore.metrics.frechet import FrechetReference
 from wmscore.results.groups import OVERALL, Group, episode_numbers, groups
-from wmscore.schema import FeatureSet, Identity
+from wmscore.schema import Identity
 
 # Frames of a clip are much alike, and the kernel's cost grows with the square of their number.
 KERNEL_ROWS_PER_CLIP = 8

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, fields, replace
 from string import Formatter
 from typing import Any, Literal, Self
 
+from wmscore.declarations import Declaration
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
 from wmscore.networks.catalogue import Network
 from wmscore.options import Options
-from wmscore.schema import Declaration, Null, Record
+from wmscore.schema import Null, Record
 from wmscore.scorers.pair import Pair
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from wmscore import Clip, Metric, Pair, Record
 from wmscore.schema import COPY
+from wmscore.scorers import saving
 
 _INSPECTED_FRAMES = 49
 _THUMBNAIL = (80, 60)
@@ -45,13 +46,26 @@ def _appearance(real: np.ndarray, generated: np.ndarray, conditioned: bool) -> d
     return {}
 
 
+def _copying(pair: Pair) -> dict[str, str]:
+    given = min(pair.context, pair.truth.length - 1)
+    if not all(
+        map(np.array_equal, *(islice(c.frames(), given, None) for c in (pair.truth, pair.generation)))
+    ):
+        return {}
+    rest = islice(pair.truth.frames(), max(given - 1, 0), None)
+    last_given = next(rest)
+    # With no context, nothing tells a model what the still shows.
+    if pair.context and all(np.array_equal(last_given, frame) for frame in rest):
+        return {"still": "it equals its reference, which stands still"}
+    return {"copy": "it is identical to its reference"}
+
+
 def _suspicions(pair: Pair) -> dict[str, str]:
     real, generated = pair.truth.once(_thumbnails), _thumbnails(pair.generation)
     notes = _appearance(real, generated, conditioned=pair.context > 0)
     if lag := _lag(real, generated):
         notes["lag"] = lag
-    if all(map(np.array_equal, pair.truth.frames(), pair.generation.frames())):
-        notes["copy"] = "it is identical to its reference"
+    notes |= _copying(pair)
     own, theirs = pair.generation.header.fps, pair.truth.header.fps
     if own and theirs and abs(own / theirs - 1) > 0.01:
         notes["fps"] = f"it plays at {own:.4g} frames a second, and its reference at {theirs:.4g}"
@@ -65,7 +79,7 @@ def score(pair: Pair) -> Record:
     for name, clip in (("resized", pair.generation), ("reference_resized", pair.reference)):
         if clip and clip.header[:2] != (height, width):
             notes[name] = f"{clip.header.width}×{clip.header.height} to {width}×{height}"
-    return Record(notes=notes)
+    return Record(notes=notes | saving.notes(pair))
 
 
 CHECKS: Metric = Metric(
@@ -79,6 +93,7 @@ CHECKS: Metric = Metric(
         "first_frame": "first frame unlike the reference's",
         "fps": "frame rate unlike the reference's",
     },
+    conditions=saving.CONDITIONS,
     needs=(),
     core_seconds=0.4,
 )

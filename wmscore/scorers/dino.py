@@ -60,7 +60,12 @@ METRIC = Metric(
     score=score,
     variant="{dino_model} on whole frames of 12×16 patches; class token, and patch tokens pooled to 3×4",
     columns=(
-        Column("dino_similarity", "higher", "Cosine between generated and real frames' DINO class tokens"),
+        Column(
+            "dino_similarity",
+            "higher",
+            "Cosine between generated and real frames' DINO class tokens",
+            aspect="appearance",
+        ),
         Column("rollout_error", "lower", "Mean absolute difference of their pooled patch tokens"),
         Column(
             "state_r2", "higher", "R² of the end effector's position, read from held-out generated frames"

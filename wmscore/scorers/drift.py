@@ -17,9 +17,21 @@ MIN_TRACKED_SHARE = 0.5
 
 _COLUMNS = (
     column(
-        "drift_percent", "lower", "RMS distance from the commanded path, over its length; frame 0 fixed", "%"
+        "drift_percent",
+        "lower",
+        "RMS distance from the commanded path, over its length; frame 0 fixed",
+        "%",
+        aspect="following",
+        margin=2,
     ),
-    column("rot_err_mean_deg", "lower", "Mean error of the camera's orientation, from frame 0", "°"),
+    column(
+        "rot_err_mean_deg",
+        "lower",
+        "Mean error of the camera's orientation, from frame 0",
+        "°",
+        aspect="following",
+        margin=2,
+    ),
     column("direction_err_deg", "lower", "Angle between the recovered and the commanded path", "°"),
     column("rot_err_max_deg", "lower", "Largest error of the camera's orientation", "°"),
     column("ate_percent", "lower", "RMS position error after Sim(3) alignment, over the path's length", "%"),

@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wmscore.declarations import Column
 from wmscore.errors import Refused
 from wmscore.metrics.arguments import as_array
-from wmscore.schema import Column, Null, Record
+from wmscore.schema import Null, Record
 from wmscore.scorers.base import Metric
 from wmscore.scorers.pair import Pair
 

@@ -7,11 +7,32 @@ from wmscore.scorers.commanded import CameraOptions, camera_of, commanded
 from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
 
 _COLUMNS = (
-    column("shake_px", "lower", "Mean change of the signed flow, where none was commanded", "px"),
+    column(
+        "shake_px",
+        "lower",
+        "Mean change of the signed flow, where none was commanded",
+        "px",
+        aspect="steadiness",
+        rewards_stillness=True,
+    ),
     column("motion_px", None, "Mean flow. A frozen video wins every smoothness score, and has 0 here", "px"),
-    column("jitter_hf_rms", "lower", "RMS of the flow's length above a quarter of the frame rate", "px"),
-    column("jitter_score", "lower", "That band's share of the power of the flow's length"),
-    column("seam_px", "lower", "Peak to peak of the flow length's strongest periodic pattern", "px"),
+    column(
+        "jitter_hf_rms",
+        "lower",
+        "RMS of the flow's length above a quarter of the frame rate",
+        "px",
+        rewards_stillness=True,
+    ),
+    column(
+        "jitter_score", "lower", "That band's share of the power of the flow's length", rewards_stillness=True
+    ),
+    column(
+        "seam_px",
+        "lower",
+        "Peak to peak of the flow length's strongest periodic pattern",
+        "px",
+        rewards_stillness=True,
+    ),
     column("seam_period", None, "That pattern's period, where it is more than chance", "frames"),
 )
 

@@ -21,8 +21,14 @@ Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _SEARCHED_POSES = 1000
 
 _COLUMNS = (
-    column("loop_lpips", "lower", "LPIPS between a view and the same view revisited"),
-    column("loop_ssim", "higher", "SSIM between them"),
+    column(
+        "loop_lpips",
+        "lower",
+        "LPIPS between a view and the same view revisited",
+        aspect="memory",
+        margin=0.02,
+    ),
+    column("loop_ssim", "higher", "SSIM between them", aspect="memory", margin=0.05),
     column("loop_mse", "lower", "Mean squared error between them, in levels from 0 to 255"),
     column("away_lpips", None, "LPIPS between that view and the one least like it on the way"),
     column("away_ssim", None, "SSIM between those"),

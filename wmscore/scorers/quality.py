@@ -5,7 +5,12 @@ from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
 
 _COLUMNS = (
     column(
-        "collapse_frame", "lower", "First frame of a large and lasting loss of sharpness", summary="share"
+        "collapse_frame",
+        "lower",
+        "First frame of a large and lasting loss of sharpness",
+        summary="share",
+        aspect="intact",
+        margin=0.1,
     ),
     column(
         "quality_slope_unzoomed", "higher", "quality_slope_percent, less what magnification explains", "%"
