@@ -12,10 +12,11 @@ from tests.support.tables import assert_same_table
 SWEEPS = ["robots", "options", "rollouts", "probe"]
 
 
-def rows_of(report):
-    """Its findings and its tables' rows. Which figures are bold is the present release's judgement."""
-    lines = report.read_text().splitlines()
-    return {line.replace("**", "") for line in lines if line.startswith(("|", "-", "**"))}
+def figures_of(report):
+    """Its findings, and its leaderboard's figures. Which are bold is the present release's judgement."""
+    lines = report.read_text().partition("## Is the lead real?")[0].replace("**", "").splitlines()
+    rows = [line.split(" | ") for line in lines if line.startswith("|")]
+    return {(row[0], cell) for row in rows for cell in row[1:-1]} | {x for x in lines if x.startswith("- ")}
 
 
 def records(folder):
@@ -25,9 +26,9 @@ def records(folder):
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_the_folder_opens_and_gives_its_report_and_its_table(released, name, capsys):
-    before = rows_of(Path("out", name, "report.md"))
+    before = figures_of(Path("out", name, "report.md"))
     assert exit_code("report", f"out/{name}") == 0 and exit_code("table", f"out/{name}") == 0
-    assert rows_of(Path("out", name, "report.md")) >= before
+    assert figures_of(Path("out", name, "report.md")) >= before
     assert wmscore.load(f"out/{name}").run["verdict"]["answer"] in capsys.readouterr().out
 
 

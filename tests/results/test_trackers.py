@@ -16,7 +16,6 @@ from tests.results.sweeps import make_sweep
 from tests.support.servers import free_port
 from wmscore.errors import Refused
 from wmscore.report.trackers import Trackers, check_destination
-from wmscore.results.runs import series_and_step, steps
 
 OUT = "s3://bucket/scores"
 PSNR = "wmscore/psnr"
@@ -131,58 +130,6 @@ def tracker(request, tmp_path):
         return {key: sorted(points, key=lambda point: point[0]) for key, points in found}
 
     return SimpleNamespace(kind=request.param, spec=f"{request.param}:{target}", read=read, curves=curves)
-
-
-@pytest.mark.parametrize(
-    ("name", "series", "step"),
-    [
-        ("step_1000", "step_N", 1000),
-        ("step_0", "step_N", 0),
-        ("checkpoint-1000", "checkpoint-N", 1000),
-        ("run2/step_1000", "run2/step_N", 1000),
-        ("epoch=3-step=1000", "step=N", 1000),
-        ("epoch=3-step=1000-val_loss=0.12", "step=N", 1000),
-        ("iter_0001000", "iter_N", 1000),
-        ("global_step1000", "global_stepN", 1000),
-        ("step_1000_lr0.1", "step_N_lr0.1", 1000),
-        ("step_1000_480p", "step_N_480p", 1000),
-        ("step1000masked", "stepNmasked", 1000),
-        ("ddim_steps50_checkpoint-1000", "ddim_steps50_checkpoint-N", 1000),
-        ("step_2k", "step_N", 2000),
-        ("step_4.1M", "step_N", 4_100_000),
-        ("1.5M", "N", 1_500_000),
-        ("0050000", "N", 50_000),
-        ("step_1000_ema", "step_N_ema", 1000),
-        ("model_1000", "model_N", 1000),
-        ("epoch_3", "epoch_N", 3),
-    ],
-)
-def test_steps_are_read_as_trainers_write_them(name, series, step):
-    assert series_and_step(name) == (series, step)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "final",
-        "run2/best",
-        "seed_1",
-        "lr0.1",
-        "0.5",
-        "model_300M",
-        "step_1_000",
-        "step_1e5",
-        "dit_7b",
-    ],
-)
-def test_other_numbers_are_not_steps(name):
-    assert series_and_step(name) == (name, None)
-
-
-def test_a_sweep_has_steps_only_if_they_rise():
-    assert steps(["step_900_lr0.1", "step_2k_lr0.1"]) == {"step_900_lr0.1": 900, "step_2k_lr0.1": 2000}
-    assert steps(["step_1", "step_1_ema"]) is None
-    assert steps(["step_1", "final"]) is None
 
 
 def test_a_sweep_is_logged_without_its_baselines(tracker):

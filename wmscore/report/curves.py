@@ -7,7 +7,7 @@ import numpy as np
 from wmscore.report.charts import Chart, Series, chart
 from wmscore.report.leaderboard import Cell, Leaderboard
 from wmscore.results.model import Tables, where
-from wmscore.results.runs import runs, spread_over, steps
+from wmscore.results.runs import runs, series_and_step, spread_over, steps
 from wmscore.results.scores import Score
 from wmscore.schema import BASELINES, FROZEN, REFERENCE
 
@@ -35,21 +35,25 @@ def over_training(results: Tables, board: Leaderboard, score: Score) -> Chart | 
     }
     best = next((name for name, cell in cells.items() if cell.figure["rank"] == 1), None)
     series = []
-    for i, (run, members) in enumerate(runs(names).items()):
+    groups = runs(names)
+    stepless = [name for name in names if not any(name in members for members in groups.values())]
+    for i, (run, members) in enumerate([*groups.items(), ("", stepless)]):
         if own := {name: cells[name] for name in members if name in cells}:
             y, low, high = (
                 [_number(c.figure[key]) for c in own.values()] for key in ("value", "ci_low", "ci_high")
             )
             dots = [(f"{name}: {c.text} {c.details}", _dot_style(c, name == best)) for name, c in own.items()]
             x = [place[name] for name in own]
-            series.append(Series(run, f"c{i % _COLOURS}", x, y, low, high, dots, joined=bool(numbers)))
+            series.append(
+                Series(run * (len(groups) > 1), f"c{i % _COLOURS}", x, y, low, high, dots, bool(run))
+            )
     if not series or (not score.better and _all_alike([[c.figure["value"]] for c in cells.values()])):
         return None
     ends = [y for s in series for y in (*s.y, *s.low, *s.high)]
     low, high = np.nanmin(ends), np.nanmax(ends)
     reach = _BASELINE_REACH * (high - low) or np.inf
     across = [min(place.values()), max(place.values())] if numbers else [-0.5, len(names) - 0.5]
-    remarks = []
+    remarks = [f"{n} is drawn after the last step" for n in numbers or () if series_and_step(n)[1] is None]
     for name in (name for name in BASELINES if name in cells):
         value = cells[name].figure["value"]
         if low - reach <= value <= high + reach:

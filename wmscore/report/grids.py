@@ -82,7 +82,8 @@ def lead_grid(results: Tables, board: Leaderboard) -> Grid | None:
         f"Differences in {name} on the samples that both sides have. "
         "Intervals and p-values allow for every pair having been compared."
     )
-    return Grid("", headings, rows, remark)
+    width = len(headings) if before else 4
+    return Grid("", headings[:width], [row[:width] for row in rows], remark)
 
 
 def split_grids(results: Tables, board: Leaderboard, scores: Sequence[Score]) -> Iterator[Grid]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions, named_scores
-from wmscore.results.runs import predecessors, steps
+from wmscore.results.runs import predecessors
 from wmscore.results.scoresheet import Scoresheet
 from wmscore.results.statistics import means
 from wmscore.results.wording import counted, listed, number_format
@@ -211,8 +211,7 @@ class Verdict:
             yield f"Does not beat the frozen frame: {listed(names, 3)}."
 
     def _regressions(self) -> Iterator[str]:
-        # Where the names hold no steps, their order says nothing about training.
-        if self.ranking is None or steps(self.sheet.checkpoints) is None:
+        if self.ranking is None:
             return
         name, before = self.ranking.score.name, predecessors(self.sheet.checkpoints)
         rows = [
