@@ -42,6 +42,8 @@ class Identity:
     dataset: str | None = None
     embodiment: str | None = None
     robot: str | None = None
+    # True where nothing names its episode, so that it is taken as independent of every other sample.
+    episode_assumed: bool = False
 
     @property
     def identity(self) -> "Identity":

@@ -47,6 +47,11 @@ def test_frames_in_a_folder_but_not_thumbnails_or_arrays_beside_a_video():
     assert found == {"a": {robot().id: f"a/{robot().id}"}, "b": {robot().id: f"b/{robot().id}/gen.mp4"}}
 
 
+def test_averaged_weights_inside_a_checkpoint_are_another():
+    found = paired([Sample(id="a", episode="a")], ["step_1/a.mp4", "step_1/ema/a.mp4", "step_1/small/a.mp4"])
+    assert found == {"step_1": {"a": "step_1/a.mp4"}, "step_1/ema": {"a": "step_1/ema/a.mp4"}}
+
+
 def test_ambiguity_is_refused_by_name():
     with pytest.raises(Refused, match=r"01\.mp4 and .*01/gen\.mp4"):
         paired([robot()], ["c/droid/a__b:c/01.mp4", "c/droid/a__b:c/01/gen.mp4"])

@@ -53,7 +53,7 @@ def find_videos(target: str, output: str) -> tuple[str, dict[str, Source]]:
 def _sample(
     id: str, problem: str | None = None, pose: str | File | None = None, prompt: str | None = None
 ) -> Sample:
-    return Sample(id=id, episode=id, problem=problem, pose=pose, prompt=prompt)
+    return Sample(id=id, episode=id, episode_assumed=True, problem=problem, pose=pose, prompt=prompt)
 
 
 def _in_folder(folder: str, required: bool) -> Lookup:

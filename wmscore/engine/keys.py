@@ -4,7 +4,6 @@ Keys are a stored format. A change here makes every user compute everything agai
 """
 
 from collections.abc import Sequence
-from dataclasses import astuple
 
 from wmscore.engine.job import Job
 from wmscore.inputs.sample import files_in
@@ -32,7 +31,9 @@ class Keys:
             for sample in job.samples
         }
         self._context = job.protocol.context
-        self._groupings = {sample.id: digest(astuple(sample.identity)) for sample in job.samples}
+        self._groupings = {
+            s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot)) for s in job.samples
+        }
 
     def _version(self, value: object) -> object:
         return [self._versions[file.uri] for file in files_in(value)] or value

@@ -5,12 +5,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from natsort import natsorted
-
 from wmscore.engine.job import Job
 from wmscore.engine.keys import Keys
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
+from wmscore.results.runs import in_training_order
 from wmscore.schema import FROZEN, REFERENCE, Outcome
 from wmscore.scorers.base import Metric
 
@@ -59,7 +58,7 @@ class Plan:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.samples = {sample.id: sample for sample in job.samples}
-        self.checkpoints = natsorted(job.generations)
+        self.checkpoints = in_training_order(job.generations)
         self.keys = Keys(job)
         self.tasks = {
             (task.checkpoint, sample.id): task for sample in job.samples for task in self._tasks_of(sample)

@@ -83,6 +83,7 @@ def _sample(row: Mapping[str, Any], value_range: Range) -> Sample:
     return Sample(
         id=_text(row.get("ids")) or "",
         episode=_text(row.get("episodes")) or "",
+        episode_assumed=not _text(row.get("episodes")),
         dataset=_text(row.get("datasets")),
         video=None if real is None else _clip("real", _channels_last("real", real), value_range),
         mask=None if mask is None else _mask(mask),

@@ -78,7 +78,11 @@ def _from_folder(uri: str, files: Mapping[str, File]) -> Benchmark:
     if not clips:
         found = "holds no videos, split file or manifest" if files else "is missing or empty"
         raise Refused(f"the benchmark {uri} {found}")
-    samples = [Sample(id=name, episode=name, video=video) for name, found in clips.items() for video in found]
+    samples = [
+        Sample(id=name, episode=name, episode_assumed=True, video=video)
+        for name, found in clips.items()
+        for video in found
+    ]
     return Benchmark("folder", samples)
 
 
@@ -144,6 +148,7 @@ def _manifest_sample(row: Row, root: str) -> Sample:
     return Sample(
         id=name,
         episode=cells.get("episode", name),
+        episode_assumed="episode" not in cells,
         dataset=cells.get("dataset"),
         embodiment=cells.get("embodiment"),
         video=found.get("video"),

@@ -68,11 +68,12 @@ class Pairing:
                 if _normal(rest) in self._owners:
                     by_folder[folder].append((rest, found))
                     break
-        # A folder inside a checkpoint holds its previews or logs.
+        # A folder inside a checkpoint holds its previews or logs, unless it is that of its averaged weights.
         names = [
             name
             for name in by_folder
-            if "logs" not in name.split("/") and not any(up in by_folder for up, _ in _splits(name) if up)
+            if "logs" not in name.split("/")
+            and (name.endswith("/ema") or not any(up in by_folder for up, _ in _splits(name) if up))
         ]
         return {name: self._paired(by_folder[name]) for name in names if name or len(names) == 1}
 

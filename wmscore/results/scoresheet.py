@@ -80,6 +80,11 @@ class Scoresheet:
     def episodes(self) -> np.ndarray:
         return episode_numbers(self.samples)
 
+    @property
+    def episodes_named(self) -> bool:
+        """False where nothing names episodes, so that every clip is taken as independent."""
+        return not all(sample.episode_assumed for sample in self.all_samples)
+
     @cached_property
     def groups(self) -> dict[Group, np.ndarray]:
         return groups(self.samples)
