@@ -55,7 +55,7 @@ class Declaration:
     name: str
     columns: tuple[Column, ...] = ()
     feature_sets: tuple[FeatureSet, ...] = ()
-    # Without --rank-by, it ranks ahead of the other metrics that use a reference, or of those that do not.
+    # Without --rank-by, its score picks the best ahead of other metrics' scores of the same aspect.
     ranks_first: bool = False
     # The notes that put a checkpoint's scores in doubt, each with its label in the leaderboard.
     flags: Mapping[str, str] = field(default_factory=dict)

@@ -25,8 +25,15 @@ from wmscore.scorers.checks import CHECKS
 
 METRICS = [
     Declaration(name="video", flags=CHECKS.flags),
-    Declaration(name="psnr", columns=(Column("psnr", "higher", "Peak signal to noise ratio", "dB"),)),
-    Declaration(name="lpips", columns=(Column("lpips", "lower", "Perceptual distance"),), ranks_first=True),
+    Declaration(
+        name="psnr",
+        columns=(Column("psnr", "higher", "Peak signal to noise ratio", "dB", aspect="appearance"),),
+    ),
+    Declaration(
+        name="lpips",
+        columns=(Column("lpips", "lower", "Perceptual distance", aspect="appearance"),),
+        ranks_first=True,
+    ),
     Declaration(name="fvd", feature_sets=(FeatureSet("logits", "I3D logits", "fvd", "kvd"),)),
     Declaration(
         name="drift",

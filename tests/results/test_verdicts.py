@@ -100,13 +100,14 @@ def test_a_damaged_reference_and_ungenerated_samples_are_dropped_for_all():
     assert len(where(results.samples, checkpoint="step_1")) == 24
 
 
-def test_without_a_complete_checkpoint_none_is_called_best():
+def test_without_a_complete_checkpoint_no_distance_between_sets_names_a_best():
     sweep = make_sweep({"a": 1, "b": 2})
     sweep.lose("a", sweep.ids[-3:])
     sweep.lose("b", sweep.ids[:1])
-    results = sweep.results()
-    assert results.best is None and "No checkpoint is ranked on lpips" in repr(results)
+    results = sweep.results(rank_by="fvd")
+    assert results.best is None and "No checkpoint is ranked on fvd" in repr(results)
     assert comparison(results, "a", "b", "lpips")["n"] == 20
+    assert sweep.results().best == "a"
 
 
 def test_a_checkpoint_without_clips_has_nulls_with_a_reason():

@@ -82,4 +82,5 @@ def test_published_checkpoints(real_data, tmp_path, clip, expected):
     ],
 )
 def test_likely_mistakes_are_noted(tmp_path, spoil, notes):
-    assert checks.score(pair_of(tmp_path, scenery(), spoil(scenery()))).notes.keys() == notes
+    found = checks.score(pair_of(tmp_path, scenery(), spoil(scenery()))).notes
+    assert found.keys() - checks.CHECKS.conditions.keys() == notes

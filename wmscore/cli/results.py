@@ -80,8 +80,8 @@ def table(out: tuple[str, ...], form: str, metrics: list[str], intervals: bool) 
     "--metrics",
     default="",
     callback=_names,
-    help="The scores that --fail-on-regression watches, comma-separated. Default: the one that ranks. "
-    "For rollouts: the diagnostics to run.",
+    help="The scores that --fail-on-regression watches, comma-separated. "
+    "Default: those of the recommendation, in turn. For rollouts: the diagnostics to run.",
 )
 @click.option(
     "--output",

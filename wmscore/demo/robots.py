@@ -66,6 +66,10 @@ class Episode:
         sigmas = np.linspace(0.1, sigma, self.length)
         return [cv2.GaussianBlur(frame, (0, 0), s) for frame, s in zip(self.frames(), sigmas, strict=True)]
 
+    def heedless(self) -> list[np.ndarray]:
+        """The arm drifts a little the other way."""
+        return self.frames(speed=-0.3)
+
     def flickering(self) -> list[np.ndarray]:
         gains = np.resize([1.0, 0.8], self.length)
         return [cv2.convertScaleAbs(f, alpha=gain) for f, gain in zip(self.blurred(0.7), gains, strict=True)]
@@ -77,6 +81,7 @@ CHECKPOINTS: dict[str, tuple[str, Callable[[Episode], list[np.ndarray]]]] = {
     "step_2000": ("moves the arm too slowly", lambda episode: episode.frames(speed=0.6)),
     "step_3000": ("blurs slightly", lambda episode: episode.blurred(0.7)),
     "step_4000": ("flickers", Episode.flickering),
+    "step_5000": ("is sharp, but ignores its actions", Episode.heedless),
 }
 
 

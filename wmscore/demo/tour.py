@@ -15,7 +15,7 @@ from wmscore.report.folder import Results
 from wmscore.scorers.registry import VIDEO_METRICS
 from wmscore.sweep.api import score
 
-_SHOWN = ("psnr", "ssim", "lpips", "tlpips", "fvd", "fid", "dino")
+_SHOWN = ("motion", "psnr", "ssim", "lpips", "tlpips", "fvd", "fid", "dino")
 
 
 def _with_published_weights(names: tuple[str, ...], folder: str | None) -> list[str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from wmscore import Clip, Column, Metric, Options, Pair, Record
+from wmscore import Clip, Column, Metric, Null, Options, Pair, Record
 from wmscore.errors import BadInput, Refused
 from wmscore.options import AlwaysInKey
 from wmscore.scorers.registry import Registry
@@ -118,6 +118,7 @@ _METRICS = (
     _metric(
         "rollout",
         "mean absolute difference to the power {rollout_p}",
+        Column("relative_error", "lower", "rollout_error over frozen_error; at 1 it predicts nothing"),
         Column("rollout_error", "lower", "Error of the predicted latents, over all steps"),
         Column("frozen_error", None, "The same error of repeating the first real latent"),
         options=RolloutOptions,
@@ -138,8 +139,9 @@ _METRICS = (
 PROBE_METRICS: Registry = Registry.of(_METRICS, checks=(), takes_plugins=False)
 
 # Why an episode may have no value.
-NULL_REASONS = {
-    "steps": "it never reached the goal",
-    "progress": "it started at the goal",
-    "smoothness": "it has fewer than two actions",
+NULLS = {
+    "steps": Null("it never reached the goal"),
+    "progress": Null("it started at the goal"),
+    "smoothness": Null("it has fewer than two actions"),
+    "relative_error": Null("its encoder has collapsed, or its latents never change", own_fault=True),
 }

@@ -1,19 +1,19 @@
 """From the records of whole files to a scoresheet of single episodes and test rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from wmscore.declarations import Declaration
 from wmscore.engine.driver import Records
 from wmscore.errors import Refused
 from wmscore.probe.items import Items
-from wmscore.probe.metrics import NULL_REASONS
+from wmscore.probe.latent_spaces import Found, collapsed, share_a_space, with_relative_errors
+from wmscore.probe.metrics import NULLS
 from wmscore.results.scoresheet import Scoresheet
 from wmscore.schema import Identity, Null, Outcome, Record
-
-# By checkpoint, file name and metric.
-Found = Mapping[tuple[str, str, str], Items]
 
 
 def sheet_of_items(
@@ -21,7 +21,7 @@ def sheet_of_items(
 ) -> tuple[Scoresheet, dict[tuple[str, str], dict[str, Record]]]:
     """Also the items' records, by checkpoint and metric. A file's name becomes the dataset of its items."""
     files, checkpoints, run = whole.outcomes, whole.checkpoints, whole.run
-    found = {
+    found: Found = {
         (checkpoint, name, metric): Items.from_record(record)
         for (checkpoint, name), by_metric in of_files.items()
         for metric, record in by_metric.items()
@@ -30,6 +30,18 @@ def sheet_of_items(
     if of_files and not found and not run["errors"]:
         raise Refused(f"no file has the arrays for --metrics {','.join(m.name for m in whole.metrics)}")
     metrics = [metric for metric in whole.metrics if any(key[2] == metric.name for key in found)]
+    collapses, remarks = collapsed(found), list(_different_tasks(found))
+    if collapses or not share_a_space(found) or run["settings"]["rank_by"] == "relative_error":
+        found = with_relative_errors(found, collapses)
+        metrics = [_won_by_stillness(metric, "rollout_error") for metric in metrics]
+    if not share_a_space(found):
+        remarks.append(
+            "The checkpoints' latent spaces differ, so compare relative_error and not rollout_error."
+        )
+    if collapses:
+        # One metric's records carry the flag.
+        carrier = next(m for m in reversed(metrics) if {"rankme", "frozen_error"} & set(m.score_names))
+        metrics[metrics.index(carrier)] = replace(carrier, flags={"collapsed": "collapsed encoder"})
 
     samples: dict[str, Identity] = {}
     records: dict[tuple[str, str], dict[str, Record]] = defaultdict(dict)
@@ -38,7 +50,9 @@ def sheet_of_items(
         for item, episode, record in _one_by_one(items):
             id = f"{name}/{item}"
             samples[id] = Identity(id=id, episode=episode, dataset=name)
-            records[checkpoint, metric][id] = record
+            is_flagged = checkpoint in collapses and metric == carrier.name
+            notes = {"collapsed": collapses[checkpoint]} if is_flagged else {}
+            records[checkpoint, metric][id] = replace(record, notes=notes)
             held.add((checkpoint, id))
     # A file that no checkpoint has in a usable form stands for its items.
     troubled = {name for (_, name), of_file in files.items() if of_file.status == "failed"}
@@ -62,16 +76,21 @@ def sheet_of_items(
             **run,
             "protocol": {"name": "probe"},
             "metrics": {metric.name: run["metrics"][metric.name] for metric in metrics},
-            "warnings": [*run["warnings"], *_different_tasks(found)],
+            "warnings": [*run["warnings"], *remarks],
         },
     )
     return sheet, records
 
 
+def _won_by_stillness(metric: Declaration, score: str) -> Declaration:
+    columns = (replace(column, rewards_stillness=column.name == score) for column in metric.columns)
+    return replace(metric, columns=tuple(columns))
+
+
 def _one_by_one(items: Items) -> Iterator[tuple[str, str, Record]]:
     for i, (id, episode) in enumerate(zip(items.ids.tolist(), items.episodes.tolist(), strict=True)):
         scores = {
-            column: Null(NULL_REASONS[column]) if np.isnan(values[i]) else values[i]
+            column: NULLS[column] if np.isnan(values[i]) else values[i]
             for column, values in items.values.items()
         }
         yield id, episode, Record(scores, {column: steps[i] for column, steps in items.steps.items()})
@@ -88,8 +107,8 @@ def _fill_gaps(records: dict[tuple[str, str], dict[str, Record]], held: set[tupl
         for metric, names in columns[id].items():
             own = records[checkpoint, metric].get(id, Record())
             if len(own.scores) < len(names):
-                records[checkpoint, metric][id] = Record(
-                    {**dict.fromkeys(names, unsaved), **own.scores}, own.frames
+                records[checkpoint, metric][id] = replace(
+                    own, scores={**dict.fromkeys(names, unsaved), **own.scores}
                 )
 
 

@@ -11,6 +11,7 @@ from wmscore.results.combine import Entry, combine
 from wmscore.results.comparisons import Pair
 from wmscore.results.model import Tables, where
 from wmscore.results.options import named_scores
+from wmscore.results.recommendation import Recommender
 from wmscore.results.wording import number_format
 
 _COLOURS = {"better": "green", "worse": "red"}
@@ -21,6 +22,7 @@ class Comparison:
     results: Tables
     # Each is (new, old).
     pairs: Sequence[Pair]
+    recommender: Recommender
 
     def show(self) -> None:
         board = leaderboard(self.results)
@@ -47,7 +49,7 @@ class Comparison:
             print_columns(list(zip(*lines, strict=True)))
 
     def regressions(self, metrics: Sequence[str]) -> Iterator[str]:
-        """Why the gate fails, if it does. By default it watches the score that ranks."""
+        """Why the gate fails, if it does. By default it takes the steps of the recommendation."""
         scores = list(self.results.scores.values())
         names = metrics or filter(None, [self.results.run["verdict"]["rank_by"]])
         watched = [score.name for name in names for score in named_scores(name, scores)]
@@ -56,17 +58,23 @@ class Comparison:
         for new, old in self.pairs:
             if new in self.results.run["verdict"]["copies"]:
                 yield f"{new} is identical to the reference"
+            step = None if metrics else self.recommender.first_difference(old, new)
+            if step and new in step.dropped:
+                score, shown = step.matrix.score.name, step.matrix.shown
+                yield f"{new} is behind {old} on {score}: {shown(new)} against {shown(old)}"
+                continue
             for score in watched:
-                yield from self._regression(new, old, score)
+                yield from self._regression(new, old, score, excused=bool(step and not step.untested))
 
-    def _regression(self, new: str, old: str, score: str) -> Iterator[str]:
+    def _regression(self, new: str, old: str, score: str, excused: bool) -> Iterator[str]:
+        """It is `excused` for a worse score where it is ahead on an aspect that comes first."""
         rows = where(self.results.comparisons, a=new, b=old, metric=score).to_pylist()
         verdict, shared = (rows[0]["verdict"], rows[0]["n"]) if rows else (None, 0)
         had, has = (
             where(self.results.summary, checkpoint=name, metric=score, level="overall").to_pylist()[0]
             for name in (old, new)
         )
-        if verdict == "worse":
+        if verdict == "worse" and not excused:
             yield f"{new} is significantly worse than {old} on {score}"
         elif not has["complete"] and (shared if rows else has["n"]) < had["n"]:
             yield f"{new} lacks {score} for samples on which {old} has it"
@@ -90,7 +98,9 @@ def within(results: Tables, old: str, new: str) -> Comparison:
     """Two checkpoints of one sweep, with the verdicts that its report gives."""
     if old == new:
         raise Refused(f"expected two different checkpoints, got {old} twice")
-    return Comparison(results, [(_checkpoint(results, new), _checkpoint(results, old))])
+    pair = _checkpoint(results, new), _checkpoint(results, old)
+    entries = {name: Entry("", name) for name in results.run["checkpoints"]}
+    return Comparison(results, [pair], combine({"": results}, entries, [pair]).recommender)
 
 
 def across(folders: Mapping[str, Tables], old_name: str | None, new_name: str | None) -> Comparison:
@@ -104,4 +114,5 @@ def across(folders: Mapping[str, Tables], old_name: str | None, new_name: str | 
     entries = {f"new: {a}": Entry(new_folder, a) for a, _ in chosen}
     entries |= {f"old: {b}": Entry(old_folder, b) for _, b in chosen}
     pairs = [(f"new: {a}", f"old: {b}") for a, b in chosen]
-    return Comparison(combine({new_folder: new, old_folder: old}, entries, pairs), pairs)
+    combined = combine({new_folder: new, old_folder: old}, entries, pairs)
+    return Comparison(combined.tables, pairs, combined.recommender)

@@ -8,7 +8,7 @@ from typing import Any
 
 from wmscore.results.model import Tables, where
 from wmscore.results.scores import Score
-from wmscore.results.wording import ARROWS, number_format
+from wmscore.results.wording import ARROWS, listed, number_format
 from wmscore.schema import BASELINES
 
 NO_VALUE = "–"
@@ -71,7 +71,9 @@ class Leaderboard:
         level = f"{100 * self.confidence:g}%"
         sentences = {
             f"Intervals: {level}, over episodes.": intervals,
-            f"{mark}: the best, and those tied with it at {level} confidence.": True,
+            f"{mark}: the best, and those tied with it at {level} confidence.": any(
+                cell.leading for row in self.rows for cell in row.cells.values()
+            ),
             "†: not the canonical weights.": self.not_canonical,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
@@ -82,14 +84,17 @@ def leaderboard(results: Tables) -> Leaderboard:
     figures: dict[str, dict[str, Any]] = defaultdict(dict)
     for figure in where(results.summary, level="overall").to_pylist():
         figures[figure["metric"]][figure["checkpoint"]] = figure
-    scores = sorted(results.scores.values(), key=lambda score: score.name != verdict["rank_by"])
+    # Those that decided come first.
+    deciding = [s["score"] for s in verdict["steps"] if s["dropped"] or s["aspect"] != "intact"]
+    deciding.append(verdict["rank_by"])
+    scores = sorted(results.scores.values(), key=lambda score: [*deciding, score.name].index(score.name))
     names = [*verdict["order"], *(name for name in BASELINES if any(name in f for f in figures.values()))]
     counts = {name: max((f[name]["n"] for f in figures.values() if name in f), default=0) for name in names}
     columns = {score.name: _column(results, score, figures[score.name], counts) for score in scores}
     rows = [
         Row(
             name,
-            rank=figures[verdict["rank_by"]].get(name, {}).get("rank"),
+            rank=verdict["ranks"].get(name),
             n=counts[name],
             flags=verdict["flags"].get(name, []),
             cells={score: column.get(name, Cell()) for score, column in columns.items()},
@@ -102,18 +107,44 @@ def leaderboard(results: Tables) -> Leaderboard:
     return Leaderboard(scores, rows, marked, verdict["rank_by"], verdict["confidence"])
 
 
+def _leading(results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """The best and its ties. None where the episodes are too few to tell."""
+    verdict = results.run["verdict"]
+    ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
+
+    def verdicts_against(checkpoint: str | None) -> dict[str, str]:
+        rows = where(results.comparisons, b=checkpoint, metric=score.name).to_pylist()
+        return {row["a"]: row["verdict"] for row in rows if row["a"] in ranks}
+
+    against_best = verdicts_against(min(ranks, key=ranks.__getitem__, default=None))
+    if "too few" in against_best.values() or not against_best:
+        return set()
+    # The recommended checkpoint has no rank in a column where it is incomplete.
+    beaten = {name for name, found in verdicts_against(verdict["best"]).items() if found == "worse"}
+    leading = {name for name, rank in ranks.items() if rank == 1 or against_best.get(name) == "tied"}
+    return leading - beaten - set(verdict["too_still"].get(score.name, ()))
+
+
 def _column(
     results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
 ) -> dict[str, Cell]:
-    ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
-    best = min(ranks, key=ranks.__getitem__, default=None)
-    ties = where(results.comparisons, b=best, metric=score.name, verdict="tied")["a"].to_pylist()
-    leading = {name for name, rank in ranks.items() if rank == 1 or name in ties}
+    leading = _leading(results, score, figures)
     show = number_format(score, (figure["value"] for figure in figures.values()))
     return {
         name: figure_cell(figure, show, leading=name in leading, usual_n=counts[name])
         for name, figure in figures.items()
     }
+
+
+def leaders_line(results: Tables) -> str:
+    """The leader of each aspect, where there is a choice of checkpoints and of aspects."""
+    verdict = results.run["verdict"]
+    parts = []
+    for found in verdict["aspects"]:
+        names = "all alike" if len(found["leaders"]) == len(verdict["ranks"]) else listed(found["leaders"], 2)
+        values = ", ".join(f"{score} {value}" for score, value in found["values"].items())
+        parts.append(f"{found['aspect']}, {names} ({values})")
+    return f"Leaders: {'; '.join(parts)}." if len(parts) > 1 and len(verdict["ranks"]) > 1 else ""
 
 
 def figure_cell(

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -50,6 +50,13 @@ def from_format_1(results: T) -> T:
                 if (row["sample"], name) not in measured or (row["checkpoint"], name) not in complete
             ]
     faults = pa.array([blamed[row["checkpoint"], row["sample"]] for row in terms], pa.list_(pa.string()))
-    return replace(
-        results, terms=results.terms.append_column("faults", faults), run={"errors": {}, **results.run}
-    )
+    run = {"errors": {}, **results.run, "verdict": _by_one_score(results)}
+    return replace(results, terms=results.terms.append_column("faults", faults), run=run)
+
+
+def _by_one_score(results: Tables) -> dict[str, Any]:
+    """Its verdict knew no aspects."""
+    verdict = results.run["verdict"]
+    figures = where(results.summary, level="overall", metric=verdict["rank_by"]).to_pylist()
+    ranks = {figure["checkpoint"]: figure["rank"] for figure in figures if figure["rank"]}
+    return {**verdict, "by_aspects": False, "ranks": ranks, "too_still": {}, "aspects": [], "steps": []}

@@ -6,7 +6,7 @@ import jinja2
 
 from wmscore import storage
 from wmscore.report import charts, curves, escaping, grids
-from wmscore.report.leaderboard import leaderboard
+from wmscore.report.leaderboard import leaderboard, leaders_line
 from wmscore.results.model import Tables
 from wmscore.results.runs import steps
 
@@ -39,6 +39,7 @@ def write_report(results: Tables, out: str) -> None:
     content = {
         "run": results.run,
         "verdict": results.run["verdict"],
+        "leaders": leaders_line(results),
         "board": grids.board_grid(board, main) if main else None,
         "rest": grids.board_grid(board, others) if others else None,
         "lead": grids.lead_grid(results, board),

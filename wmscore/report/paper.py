@@ -4,6 +4,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from wmscore.errors import Refused, unknown
 from wmscore.report.escaping import to_csv
@@ -59,7 +60,7 @@ def _together(folders: Mapping[str, Tables]) -> Tables:
         for folder, name in entries
     }
     fullest = max(folders, key=lambda folder: folders[folder].run["verdict"]["samples"])
-    return combine(folders, named | {name: Entry(fullest, name) for name in BASELINES})
+    return combine(folders, named | {name: Entry(fullest, name) for name in BASELINES}).tables
 
 
 def _chosen(board: Leaderboard, names: Sequence[str]) -> list[Score]:
@@ -92,11 +93,20 @@ def _csv(board: Leaderboard, scores: Sequence[Score]) -> str:
     return to_csv(["checkpoint", "rank", *header], rows)
 
 
+def _protocol(protocol: Mapping[str, Any]) -> str:
+    name = f"{protocol['name']} protocol"
+    if "context" not in protocol:
+        return name
+    window = f"the first {counted(protocol['window'], 'frame')}" if protocol["window"] else "whole clips"
+    size = "at {}×{} (height × width)".format(*protocol["size"]) if protocol["size"] else "at their own size"
+    return f"{name}: {window} {size}, with {counted(protocol['context'], 'frame')} of context"
+
+
 def _caption(results: Tables, board: Leaderboard, scores: Sequence[Score], intervals: bool) -> str:
     run, verdict = results.run, results.run["verdict"]
     subset = f", a subset of {verdict['samples'] + len(verdict['dropped'])}" if verdict["dropped"] else ""
     sentences = [
-        f"N = {counted(verdict['samples'], 'sample')}{subset}, under the {run['protocol']['name']} protocol.",
+        f"N = {counted(verdict['samples'], 'sample')}{subset}, under the {_protocol(run['protocol'])}.",
         board.legend(intervals),
     ]
     short = [

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from wmscore.report.leaderboard import Cell, leaderboard
+from wmscore.report.leaderboard import Cell, leaderboard, leaders_line
 from wmscore.results.model import Tables
 from wmscore.results.wording import printable
 from wmscore.schema import BASELINES
@@ -81,5 +81,7 @@ def show(results: Tables) -> None:
         console.print(plain(board.legend(mark="*"), "dim"), end="\n\n")
     # The answer comes last, so that a hundred rows do not scroll it away.
     console.print(plain(verdict["answer"], "bold"))
+    if leaders := leaders_line(results):
+        console.print(plain(leaders))
     for finding in verdict["findings"]:
         console.print(plain(f"- {finding}"))

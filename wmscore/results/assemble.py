@@ -5,24 +5,36 @@ from dataclasses import asdict
 
 from wmscore.results.comparisons import comparisons_table, unequal_sets
 from wmscore.results.examples import examples
+from wmscore.results.fairness import stopped_early
+from wmscore.results.findings import Findings
 from wmscore.results.matrix import matrices, set_terms
 from wmscore.results.model import Tables
-from wmscore.results.options import VerdictOptions
+from wmscore.results.options import VerdictOptions, named_scores
+from wmscore.results.recommendation import Recommender, picking_matrix
 from wmscore.results.reduce import Reduction
 from wmscore.results.sample_tables import frames_table, samples_table, terms_table
 from wmscore.results.scoresheet import Request, Scoresheet
 from wmscore.results.summary import summary_table
-from wmscore.results.verdict import Verdict, ranking_matrix, standing
+from wmscore.results.verdict import describe
 
 
 class Standings:
     """Who leads decides which further reductions the comparisons need: its `requests`."""
 
     def __init__(self, sheet: Scoresheet, options: VerdictOptions) -> None:
-        self._sheet, self._options, self._matrices = sheet, options, matrices(sheet)
-        self._ranking = ranking_matrix(sheet, self._matrices.values(), options.rank_by)
-        self._order = standing(self._ranking, sheet.checkpoints, sheet.copies)
-        self._unequal = unequal_sets(sheet, self._matrices.values(), self._order[0])
+        self._sheet, self._options, self._early = sheet, options, stopped_early(sheet)
+        self._matrices = matrices(sheet, self._early)
+        found = self._matrices.values()
+        if options.rank_by is None:
+            picking = picking_matrix(found, [metric.name for metric in sheet.metrics if metric.ranks_first])
+        else:
+            named = named_scores(options.rank_by, sheet.scores)
+            picking = next((matrix for matrix in found if matrix.can_rank and matrix.score in named), None)
+        self._recommender = Recommender(
+            sheet.episodes, options.confidence, picking, found, not options.rank_by
+        )
+        self._recommendation = self._recommender.recommend(sheet.checkpoints, sheet.copies)
+        self._unequal = unequal_sets(sheet, found, self._recommendation.order[0])
         self.requests = list(dict.fromkeys(request for sides in self._unequal.values() for request in sides))
 
     def tables(self, reductions: Mapping[Request, Reduction]) -> Tables:
@@ -32,15 +44,16 @@ class Standings:
             first, second = (set_terms(reductions[request], score, sheet) for request in sides)
             differences[score, pair] = first[0] - second[0], first[1] - second[1]
         comparisons = comparisons_table(found.values(), sheet.episodes, options, differences)
+        findings = Findings(sheet, found, self._recommender, self._recommendation, comparisons, self._early)
         return Tables(
             samples=samples_table(sheet, found),
             frames=frames_table(sheet),
             summary=summary_table(sheet, found.values(), options.confidence),
             comparisons=comparisons,
             terms=terms_table(sheet, found),
-            exhibits=examples(sheet, found.values(), self._ranking, self._order),
+            exhibits=examples(sheet, found.values(), self._recommendation),
             run={
-                "verdict": Verdict(sheet, found, self._ranking, self._order, comparisons, options).describe(),
+                "verdict": describe(findings, options),
                 **sheet.run,
                 "checkpoints": sheet.checkpoints,
                 "scores": [asdict(matrix.score) for matrix in found.values()],

@@ -13,8 +13,9 @@ from wmscore.results.groups import episode_numbers
 from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.model import Tables, where
 from wmscore.results.options import VerdictOptions
+from wmscore.results.recommendation import Recommender, picking_matrix
 from wmscore.results.scores import Score
-from wmscore.results.verdict import standing
+from wmscore.results.verdict import standings
 from wmscore.schema import BASELINES, Identity
 
 _DEFINING = ("weights", "dtype", "options", "variant", "version", "code")
@@ -25,6 +26,11 @@ class Entry(NamedTuple):
 
     folder: str
     checkpoint: str
+
+
+class Combined(NamedTuple):
+    tables: Tables
+    recommender: Recommender
 
 
 def shared_scores(folders: Mapping[str, Tables]) -> list[Score]:
@@ -62,7 +68,7 @@ def combine(
     folders: Mapping[str, Tables],
     entries: Mapping[str, Entry],
     pairs: Sequence[comparisons.Pair] | None = None,
-) -> Tables:
+) -> Combined:
     """The overall summary and the comparisons of these entries under new names; by default of all pairs.
 
     The confidence level, the seed, the ranking score and all the other tables are the first folder's.
@@ -94,11 +100,11 @@ def combine(
             )
 
     episodes = episode_numbers(list(samples.values()))
-    ranking = matrices.get(verdict["rank_by"]) or next((p for p in matrices.values() if p.score.better), None)
+    picking = matrices.get(verdict["rank_by"]) or picking_matrix(matrices.values())
+    recommender = Recommender(episodes, options.confidence, picking, matrices.values(), verdict["by_aspects"])
     names = [name for name in entries if name not in BASELINES]
     joint = {
-        "rank_by": ranking and ranking.score.name,
-        "order": standing(ranking, names, copies),
+        **standings(recommender.recommend(names, copies), matrices),
         "flags": {},
         "copies": copies,
         "samples": len(samples),
@@ -110,12 +116,13 @@ def combine(
         },
         "confidence": options.confidence,
     }
-    return replace(
+    tables = replace(
         first,
         summary=pa.Table.from_pylist(rows, summary.SCHEMA),
         comparisons=comparisons.comparisons_table(matrices.values(), episodes, options, {}, pairs),
         run={**first.run, "verdict": joint, "checkpoints": names, "scores": [vars(s) for s in scores]},
     )
+    return Combined(tables, recommender)
 
 
 def _samples(folders: Mapping[str, Tables], terms: Mapping[str, pa.Table]) -> dict[str, Identity]:

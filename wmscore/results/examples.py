@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from wmscore.results.matrix import ScoreMatrix
+from wmscore.results.recommendation import Recommendation, picking_matrix
 from wmscore.results.runs import predecessors, spread_over
 from wmscore.results.scoresheet import Scoresheet
-from wmscore.results.verdict import ranking_matrix
-from wmscore.results.wording import number_format
 from wmscore.schema import REFERENCE
 
 _WORST_CLIPS = 4
@@ -19,12 +18,13 @@ _PATH_POINTS = 200
 
 
 def examples(
-    sheet: Scoresheet, matrices: Iterable[ScoreMatrix], ranking: ScoreMatrix | None, order: Sequence[str]
+    sheet: Scoresheet, matrices: Iterable[ScoreMatrix], recommendation: Recommendation
 ) -> dict[str, Any]:
     if not sheet.has_clips:
         return {"worst": [], "regressions": [], "paths": []}
+    ranking, order = recommendation.picking, recommendation.order
     if ranking is None or ranking.score.kind != "mean":
-        ranking = ranking_matrix(sheet, (matrix for matrix in matrices if matrix.score.kind == "mean"), None)
+        ranking = picking_matrix(matrix for matrix in matrices if matrix.score.kind == "mean")
     worst = _worst_clips(sheet, ranking, order[0]) if ranking else []
     regressions = _regressions(sheet, ranking) if ranking else []
     return {"worst": worst, "regressions": regressions, "paths": _paths(sheet, order)}
@@ -33,7 +33,7 @@ def examples(
 def _exhibit(
     sheet: Scoresheet, matrix: ScoreMatrix, position: int, checkpoints: Sequence[str]
 ) -> dict[str, Any]:
-    show, id = number_format(matrix.score, matrix.values), sheet.ids[position]
+    show, id = matrix.show, sheet.ids[position]
     # The engine adds the pictures.
     strips = [
         {"checkpoint": name, "sample": id, "value": show(matrix.row(name)[position]), "jpeg": None}

@@ -1,6 +1,6 @@
 """One score for every checkpoint and sample: what ranks, intervals and comparisons are made from."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from wmscore.results.reduce import Reduction
 from wmscore.results.scores import Score
 from wmscore.results.scoresheet import Scoresheet
 from wmscore.results.statistics import means
+from wmscore.results.wording import number_format
 from wmscore.schema import BASELINES
 
 
@@ -22,20 +23,64 @@ class ScoreMatrix:
     terms: np.ndarray
     # NaN for a checkpoint without one.
     values: np.ndarray
-    # (checkpoints, samples): it lacks the score by its own fault.
+    # (checkpoints, samples): by its own fault it lacks the score, or has it of a rollout that stopped early.
     faults: np.ndarray
+
+    @cached_property
+    def _rivals(self) -> list[bool]:
+        return [name not in BASELINES for name in self.checkpoints]
 
     @cached_property
     def gaps(self) -> np.ndarray:
         """The faults on samples for which another checkpoint has the score."""
-        rivals = [name not in BASELINES for name in self.checkpoints]
-        return self.faults & ~np.isnan(self.terms[rivals]).all(axis=0)
+        return self.faults & ~np.isnan(self.terms[self._rivals]).all(axis=0)
 
     def row(self, checkpoint: str) -> np.ndarray:
         return self.terms[self.checkpoints.index(checkpoint)]
 
     def value(self, checkpoint: str) -> float:
         return float(self.values[self.checkpoints.index(checkpoint)])
+
+    def gaps_of(self, checkpoint: str) -> np.ndarray:
+        return self.gaps[self.checkpoints.index(checkpoint)]
+
+    def lacking(self, checkpoint: str) -> int:
+        return int(self.gaps_of(checkpoint).sum())
+
+    def has_value(self, checkpoint: str) -> bool:
+        return not np.isnan(self.value(checkpoint))
+
+    @cached_property
+    def can_rank(self) -> bool:
+        return bool(self.score.better) and not np.isnan(self.values[self._rivals]).all()
+
+    @cached_property
+    def cautious_terms(self) -> np.ndarray:
+        """With the worst term of any checkpoint in each gap."""
+        worst = self.score.sign * np.fmin.reduce(self.score.sign * self.terms[self._rivals], axis=0)
+        return np.where(self.gaps, worst, self.terms)
+
+    @cached_property
+    def _standings(self) -> dict[str, tuple[float, int]]:
+        found = {}
+        for name, value, terms in zip(self.checkpoints, self.values, self.cautious_terms, strict=True):
+            if self.score.per_clip and self.lacking(name):
+                value = np.nanmean(terms)
+            # Rounded, so that the order of a sum cannot break a tie.
+            demerit = float(f"{-self.score.sign * value:.12g}") if self.has_value(name) else np.inf
+            found[name] = demerit, self.lacking(name)
+        return found
+
+    def standing(self, checkpoint: str) -> tuple[float, int]:
+        """Sorts the best first by its cautious terms, and of equals the fuller."""
+        return self._standings[checkpoint]
+
+    @cached_property
+    def show(self) -> Callable[[float], str]:
+        return number_format(self.score, self.values)
+
+    def shown(self, checkpoint: str) -> str:
+        return self.show(self.value(checkpoint)) if self.has_value(checkpoint) else "no value"
 
     def ranks(self, unranked: Collection[str]) -> dict[str, int]:
         """The complete checkpoints, best first. Equal values share a rank."""
@@ -79,9 +124,14 @@ def set_terms(
     return found.value, terms
 
 
-def matrices(sheet: Scoresheet) -> dict[str, ScoreMatrix]:
+def matrices(sheet: Scoresheet, stopped_early: Mapping[str, Collection[str]]) -> dict[str, ScoreMatrix]:
     """A matrix for each score that any checkpoint has, or has a reason to lack."""
-    ok = {name: np.array([sheet.is_ok(name, id) for id in sheet.ids], dtype=bool) for name in sheet.rows}
+    ok = {
+        name: np.array(
+            [sheet.is_ok(name, id) and id not in stopped_early.get(name, ()) for id in sheet.ids], bool
+        )
+        for name in sheet.rows
+    }
     found = {}
     for score in sheet.scores:
         names = [name for name in ok if _mentions(sheet.reduction(name, score), score)]

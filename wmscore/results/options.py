@@ -15,8 +15,8 @@ class VerdictOptions(Options):
 
     rank_by: str | None = Field(
         default=None,
-        description="The score that picks the best checkpoint. Default: the perceptual distance; without "
-        "references, the camera's drift; or else the first score with a direction.",
+        description="One score that picks the best checkpoint alone. Default: the best appearance among the "
+        "checkpoints that stay intact, follow the action and remember.",
     )
     confidence: float = Field(
         default=0.95, ge=0.5, le=0.999, description="The level of intervals and of verdicts."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from wmscore.declarations import Declaration
+from wmscore.declarations import Aspect, Declaration
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +16,11 @@ class Score:
     description: str
     unit: str = ""
     uses_reference: bool = True
+    # As in Column.
+    aspect: Aspect | None = None
+    margin: float = 0.0
+    chance: float | None = None
+    rewards_stillness: bool = False
 
     @property
     def per_clip(self) -> bool:
@@ -46,10 +51,21 @@ def _scores_of(declaration: Declaration) -> Iterator[Score]:
             else column.description,
             unit="" if share else column.unit,
             uses_reference=column.uses_reference,
+            aspect=column.aspect,
+            margin=column.margin,
+            chance=column.chance,
+            rewards_stillness=column.rewards_stillness,
         )
     for features in declaration.feature_sets:
         text = f"Fréchet distance: {features.description}"
-        yield Score(name=features.frechet, metric=metric, kind="frechet", better="lower", description=text)
+        yield Score(
+            name=features.frechet,
+            metric=metric,
+            kind="frechet",
+            better="lower",
+            description=text,
+            aspect="realism",
+        )
         if features.kernel:
             text = f"Kernel distance: {features.description}"
             yield Score(name=features.kernel, metric=metric, kind="kernel", better="lower", description=text)

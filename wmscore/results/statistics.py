@@ -88,6 +88,11 @@ def share_intervals(estimate: Means, confidence: float) -> tuple[np.ndarray, np.
     return low, high
 
 
+def can_be_tested(episodes: np.ndarray, confidence: float) -> np.ndarray:
+    """With fewer episodes, even a clean sweep of them is not rare enough."""
+    return 2.0 ** (1 - episodes) <= round(1 - confidence, 12)
+
+
 def paired_tests(differences: np.ndarray, episodes: np.ndarray, confidence: float, seed: int) -> Tests:
     """Tests each row of paired differences against zero, holding the error rate over all rows together.
 
@@ -96,8 +101,7 @@ def paired_tests(differences: np.ndarray, episodes: np.ndarray, confidence: floa
     """
     estimate = means(differences, episodes)
     alpha = round(1 - confidence, 12)
-    # Below this many episodes even a clean sweep is not rare enough.
-    testable = 2.0 ** (1 - estimate.episodes) <= alpha
+    testable = can_be_tested(estimate.episodes, confidence)
     totals = estimate.residuals + estimate.sizes * np.nan_to_num(estimate.value)[:, None]
     scaled = _ratio(totals, np.linalg.norm(totals, axis=1, keepdims=True), 0)
     family = scaled[testable]

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from string import Formatter
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
-from wmscore.declarations import Declaration
+from wmscore.declarations import Aspect, Declaration
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
 from wmscore.networks.catalogue import Network
@@ -53,6 +53,13 @@ class Metric(Declaration):
                 raise Refused(f"{name!r} cannot name a metric or a score: use a-z, digits and underscores")
         if any(column.better not in ("higher", "lower", None) for column in self.columns):
             raise Refused(f"{self.name}: a column's `better` must be 'higher', 'lower' or None")
+        for column in self.columns:
+            if column.aspect and not (column.aspect in get_args(Aspect) and column.better):
+                raise Refused(
+                    f"{column.name} needs a `better`, and an aspect among {', '.join(get_args(Aspect))}"
+                )
+            if not column.margin >= 0:
+                raise Refused(f"the margin of {column.name} cannot be {column.margin}")
         if unknown := {name for _, name, *_ in Formatter().parse(self.variant)} - {None, *self.option_names}:
             raise Refused(f"the variant of {self.name} has {{{unknown.pop()}}}, which is not an option of it")
         if strays := {*self.needs, *self.reads} - {each.name for each in fields(Sample)}:

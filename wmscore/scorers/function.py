@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from wmscore.declarations import Column
+from wmscore.declarations import Aspect, Column
 from wmscore.errors import Refused
 from wmscore.metrics.arguments import as_array
 from wmscore.schema import Null, Record
@@ -16,12 +16,20 @@ from wmscore.scorers.pair import Pair
 
 
 def metric(
-    *, better: Literal["higher", "lower"] | None, name: str = "", unit: str = "", version: int = 1
+    *,
+    better: Literal["higher", "lower"] | None,
+    name: str = "",
+    unit: str = "",
+    version: int = 1,
+    aspect: Aspect | None = None,
+    margin: float = 0.0,
+    rewards_stillness: bool = False,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes a metric of a function of `(generated, real)`, both RGB uint8 of shape (T, H, W, 3).
 
     It returns one number, or one for each frame; those are averaged over the frames after the context. A
     function of `generated` alone needs no reference. The first line of its docstring describes the score.
+    `aspect`, `margin` and `rewards_stillness` give its part in the recommendation, as in `Column`.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,7 +47,18 @@ def metric(
             score=partial(_score, decorated, own_name, compares),
             variant=description.replace("{", "{{").replace("}", "}}"),
             version=version,
-            columns=(Column(own_name, better, description, unit, uses_reference=compares),),
+            columns=(
+                Column(
+                    own_name,
+                    better,
+                    description,
+                    unit,
+                    uses_reference=compares,
+                    aspect=aspect,
+                    margin=margin,
+                    rewards_stillness=rewards_stillness,
+                ),
+            ),
             needs=("video",) if compares else (),
         )
         return decorated

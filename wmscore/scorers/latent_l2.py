@@ -30,7 +30,11 @@ METRIC = Metric(
     name="latent_l2",
     score=score,
     variant="mean squared difference of normalised Wan2.1 posterior means, context included, no tiling",
-    columns=(Column("latent_l2", "lower", "Squared distance in the Wan2.1 VAE's latent space"),),
+    columns=(
+        Column(
+            "latent_l2", "lower", "Squared distance in the Wan2.1 VAE's latent space", aspect="appearance"
+        ),
+    ),
     networks=(WAN_VAE,),
     core_seconds=500.0,
     suite="wm4vla",

@@ -91,7 +91,7 @@ LPIPS = Metric(
     score=score_lpips,
     variant="AlexNet v0.1 at full size",
     columns=(
-        Column("lpips", "lower", "Learned perceptual distance"),
+        Column("lpips", "lower", "Learned perceptual distance", aspect="appearance"),
         Column("arm_lpips", "lower", "LPIPS around the arm"),
     ),
     networks=(ALEXNET,),
@@ -105,7 +105,16 @@ TLPIPS = Metric(
     name="tlpips",
     score=score_tlpips,
     variant="AlexNet v0.1 between consecutive generated frames",
-    columns=(Column("tlpips", "lower", "LPIPS between consecutive frames", uses_reference=False),),
+    columns=(
+        Column(
+            "tlpips",
+            "lower",
+            "LPIPS between consecutive frames",
+            uses_reference=False,
+            aspect="steadiness",
+            rewards_stillness=True,
+        ),
+    ),
     networks=(ALEXNET,),
     needs=(),
     core_seconds=0.2,

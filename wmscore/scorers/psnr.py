@@ -24,7 +24,7 @@ METRIC = Metric(
     score=score,
     variant="per frame over RGB, peak 255, capped at 100 dB",
     columns=(
-        Column("psnr", "higher", "Peak signal-to-noise ratio", "dB"),
+        Column("psnr", "higher", "Peak signal-to-noise ratio", "dB", aspect="appearance"),
         Column("arm_psnr", "higher", "PSNR around the arm", "dB"),
         Column("arm_share", None, "Share of the frame that counts as around the arm"),
     ),

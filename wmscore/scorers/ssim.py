@@ -35,7 +35,7 @@ METRIC = Metric(
     score=score,
     variant="{ssim_window} window, valid region, mean over RGB",
     columns=(
-        Column("ssim", "higher", "Structural similarity"),
+        Column("ssim", "higher", "Structural similarity", aspect="appearance"),
         Column("arm_ssim", "higher", "SSIM around the arm"),
     ),
     options=SsimOptions(),
