@@ -67,7 +67,7 @@ def test_the_right_motion_beats_a_sharp_picture_and_the_headline_gives_the_price
         ("following", ["right"]),
         ("appearance", ["half"]),
     ]
-    assert "following, right (motion_error" in leaders_line(results)
+    assert "Following: right (motion_error" in leaders_line(results)
     assert sweep.results(rank_by="lpips").run["verdict"]["order"] == ["half", "backwards", "right"]
 
 

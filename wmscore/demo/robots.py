@@ -13,6 +13,7 @@ from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.inputs.encoding import h264
 
 _DATASETS = ("kitchen", "workshop")
+_SLIGHT_BLUR = 2.4
 _LINK_LENGTHS = np.array([0.38, 0.3, 0.12])
 
 
@@ -23,6 +24,8 @@ class Episode:
     seed: int
     length: int
     size: tuple[int, int]  # height, width
+    # Scales how far the arm sweeps.
+    reach: float = 1.0
 
     @cached_property
     def _table(self) -> np.ndarray:
@@ -40,7 +43,7 @@ class Episode:
     def _joints(self, progress: float) -> np.ndarray:
         rng, (height, width) = np.random.default_rng([self.seed, 1]), self.size
         start, sweep = rng.uniform(-0.5, 0.5, 3), rng.choice([-1, 1]) * rng.uniform(0.4, 0.7, 3)
-        angles = np.cumsum(start + sweep * (progress - 0.5))
+        angles = np.cumsum(start + self.reach * sweep * (progress - 0.5))
         links = height * _LINK_LENGTHS[:, None] * np.c_[np.sin(angles), -np.cos(angles)]
         return np.cumsum([(width / 2, height), *links], axis=0).round().astype(np.int32)
 
@@ -67,19 +70,22 @@ class Episode:
         return [cv2.GaussianBlur(frame, (0, 0), s) for frame, s in zip(self.frames(), sigmas, strict=True)]
 
     def heedless(self) -> list[np.ndarray]:
-        """The arm drifts a little the other way."""
-        return self.frames(speed=-0.3)
+        """The arm goes the other way."""
+        return self.frames(speed=-0.5)
 
     def flickering(self) -> list[np.ndarray]:
         gains = np.resize([1.0, 0.8], self.length)
-        return [cv2.convertScaleAbs(f, alpha=gain) for f, gain in zip(self.blurred(0.7), gains, strict=True)]
+        return [
+            cv2.convertScaleAbs(f, alpha=gain)
+            for f, gain in zip(self.blurred(_SLIGHT_BLUR), gains, strict=True)
+        ]
 
 
 # The fault of each checkpoint, and how to render it.
 CHECKPOINTS: dict[str, tuple[str, Callable[[Episode], list[np.ndarray]]]] = {
-    "step_1000": ("blurs badly", lambda episode: episode.blurred(3.0)),
+    "step_1000": ("blurs badly", lambda episode: episode.blurred(4.0)),
     "step_2000": ("moves the arm too slowly", lambda episode: episode.frames(speed=0.6)),
-    "step_3000": ("blurs slightly", lambda episode: episode.blurred(0.7)),
+    "step_3000": ("blurs slightly", lambda episode: episode.blurred(_SLIGHT_BLUR)),
     "step_4000": ("flickers", Episode.flickering),
     "step_5000": ("is sharp, but ignores its actions", Episode.heedless),
 }
@@ -89,7 +95,7 @@ def write_robots(folder: str, samples: int, length: int, size: tuple[int, int]) 
     """Writes `folder/benchmark` and `folder/generations`."""
     rows = []
     for seed in range(samples):
-        episode = Episode(seed, length, size)
+        episode = Episode(seed, length, size, reach=0.3)
         place = {"dataset": _DATASETS[seed % len(_DATASETS)], "episode": f"episode_{seed}", "camera": "front"}
         path = "/".join(place.values())
         storage.write(f"{folder}/benchmark/{path}/rgb.mp4", h264(episode.frames()))

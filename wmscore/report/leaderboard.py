@@ -143,8 +143,9 @@ def leaders_line(results: Tables) -> str:
     for found in verdict["aspects"]:
         names = "all alike" if len(found["leaders"]) == len(verdict["ranks"]) else listed(found["leaders"], 2)
         values = ", ".join(f"{score} {value}" for score, value in found["values"].items())
-        parts.append(f"{found['aspect']}, {names} ({values})")
-    return f"Leaders: {'; '.join(parts)}." if len(parts) > 1 and len(verdict["ranks"]) > 1 else ""
+        ties = f", tied with {listed(found['tied'], 2)}" if found["tied"] else ""
+        parts.append(f"{found['aspect'].capitalize()}: {names} ({values}){ties}.")
+    return f"Leaders by aspect. {' '.join(parts)}" if len(parts) > 1 and len(verdict["ranks"]) > 1 else ""
 
 
 def figure_cell(

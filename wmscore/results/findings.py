@@ -162,7 +162,7 @@ class Findings:
     def _no_better_than_frozen(self) -> Iterator[str]:
         for follows, opening in (
             (False, "Does not beat the frozen frame"),
-            (True, "Follows the motion, but the frozen frame is closer to the reference's pixels"),
+            (True, "Follows the motion, but looks less like the reference than the frozen frame"),
         ):
             names = [
                 f"{name} ({', '.join(self._behind_frozen[name])})"

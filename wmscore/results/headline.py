@@ -61,7 +61,7 @@ class Headline:
         else:
             yield self._trade(step or [each for each in found.steps if each.dropped][-1], rival)
             if len(found.contenders) > 1:
-                yield f"Of the {len(found.contenders)} in contention it is best on {name}{self._lead()}."
+                yield f"Of the {len(found.contenders)} in contention it is best on {name}{self._lead('the others')}."
 
     def _trade(self, step: Step, rival: str) -> str:
         """`rival` is the checkpoint that the picking score alone would name."""
@@ -72,7 +72,7 @@ class Headline:
             f"{best} is recommended: it {doing(score)} {how} ({score.name} {step.matrix.shown(best)} "
             f"against {step.matrix.shown(other)} for {other}, on {self._basis})"
         )
-        if rival == best:
+        if rival == best or self.against_best("tied", [rival]):
             return f"{reason}."
         looks = (
             picking.score.aspect == "appearance" and picking.score.uses_reference and score.aspect != "intact"
@@ -82,7 +82,7 @@ class Headline:
             f"({picking.score.name} {picking.shown(rival)} against {picking.shown(best)})."
         )
 
-    def _lead(self) -> str:
+    def _lead(self, contenders: str = "every other checkpoint in contention") -> str:
         found = self.recommendation
         rivals = found.contenders[1:]
         tied, worse = self.against_best("tied", rivals), self.against_best("worse", rivals)
@@ -92,7 +92,7 @@ class Headline:
         if len(worse) < len(rivals):
             return ties
         if len(self.against_best("worse", found.ranked)) < len(found.ranked) - 1:
-            others = "every other checkpoint in contention"
+            others = contenders
         else:
             others = "every other ranked checkpoint" if found.unranked else "every other checkpoint"
         return f", ahead of {others} at {100 * self.confidence:g}% confidence"

@@ -9,6 +9,7 @@ from wmscore.declarations import Aspect
 from wmscore.results.findings import Findings
 from wmscore.results.headline import Headline
 from wmscore.results.matrix import ScoreMatrix
+from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.recommendation import Recommendation
 from wmscore.schema import REFERENCE
@@ -45,21 +46,21 @@ def standings(recommendation: Recommendation, matrices: Mapping[str, ScoreMatrix
 
 
 def _too_still(matrix: ScoreMatrix, recommendation: Recommendation) -> list[str]:
-    """Those that earn nothing by this score: they undercut the real clips, or are out of contention."""
+    """Those that earn nothing by this score: they undercut the real clips, or fail to move as they should."""
     real = matrix.value(REFERENCE) if REFERENCE in matrix.checkpoints else np.nan
+    astray = {
+        n for step in recommendation.steps if step.matrix.score.aspect != "memory" for n in step.dropped
+    }
+    astray.update(recommendation.unranked if recommendation.best else ())
     return [
         name
         for name in recommendation.order
-        if matrix.score.sign * (matrix.value(name) - real) > _UNDERCUT * abs(real)
-        or (recommendation.best and name not in recommendation.contenders)
+        if name in astray or matrix.score.sign * (matrix.value(name) - real) > _UNDERCUT * abs(real)
     ]
 
 
-def _leaders(
-    matrices: Collection[ScoreMatrix],
-    recommendation: Recommendation,
-    too_still: Mapping[str, Collection[str]],
-) -> Iterator[dict[str, Any]]:
+def _leaders(findings: Findings, too_still: Mapping[str, Collection[str]]) -> Iterator[dict[str, Any]]:
+    matrices, recommendation = findings.matrices.values(), findings.recommendation
     for aspect in get_args(Aspect):
         found = [matrix for matrix in matrices if matrix.score.aspect == aspect and matrix.can_rank]
         found.sort(key=lambda matrix: matrix is not recommendation.picking)
@@ -70,10 +71,13 @@ def _leaders(
             continue
         merits = {name: sum(matrix.standing(name)[0] for matrix in found) for name in names}
         leaders = [name for name in names if merits[name] == min(merits.values())]
-        scores = [matrix.score.name for matrix in found]
-        if leaders := [name for name in leaders if name not in too_still.get(scores[0], ())]:
+        score = found[0].score.name
+        ties = where(findings.comparisons, b=leaders[0], metric=score, verdict="tied")["a"].to_pylist()
+        tied = [name for name in names if name in ties and name not in leaders and len(found) == 1]
+        leaders, tied = ([n for n in group if n not in too_still.get(score, ())] for group in (leaders, tied))
+        if leaders:
             values = {matrix.score.name: matrix.shown(leaders[0]) for matrix in found}
-            yield {"aspect": aspect, "leaders": leaders, "values": values}
+            yield {"aspect": aspect, "leaders": leaders, "tied": tied, "values": values}
 
 
 def describe(findings: Findings, options: VerdictOptions) -> dict[str, Any]:
@@ -99,7 +103,7 @@ def describe(findings: Findings, options: VerdictOptions) -> dict[str, Any]:
         **board,
         "by_aspects": options.rank_by is None,
         "tied": tied,
-        "aspects": list(_leaders(matrices.values(), recommendation, board["too_still"])),
+        "aspects": list(_leaders(findings, board["too_still"])),
         "flags": findings.flags(tied),
         "copies": list(sheet.copies),
         "samples": len(sheet.ids),
