@@ -61,7 +61,8 @@ class Headline:
         else:
             yield self._trade(step or [each for each in found.steps if each.dropped][-1], rival)
             if len(found.contenders) > 1:
-                yield f"Of the {len(found.contenders)} in contention it is best on {name}{self._lead('the others')}."
+                lead = self._lead("the others")
+                yield f"Of the {len(found.contenders)} in contention it is best on {name}{lead}."
 
     def _trade(self, step: Step, rival: str) -> str:
         """`rival` is the checkpoint that the picking score alone would name."""
