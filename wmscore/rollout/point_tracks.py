@@ -15,6 +15,8 @@ _GRID_STEP = 4
 _BLUR = 1.5
 # Every frame is brought to this deviation of grey levels, so that exposure and flicker are no motion.
 _CONTRAST = 45
+# Levels this near black or white are clipped.
+_CLIPPED = 4
 # Flow is halved where the squared gradient is this low: on a bare wall it would follow the noise.
 _BARE = 5.0
 # Successive frames that correlate less, once aligned by their flow, do not show the same scene.
@@ -36,11 +38,21 @@ def _shrunk(frame: np.ndarray) -> np.ndarray:
     scale = (_AREA / (frame.shape[0] * frame.shape[1])) ** 0.5
     size = [max(round(side * scale), _SHORTEST_SIDE) for side in frame.shape[1::-1]]
     grey = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2GRAY)
-    small = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    return cv2.GaussianBlur(small.astype(np.float32), (0, 0), _BLUR)
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+
+
+def _clipped_alike(*greys: np.ndarray) -> list[np.ndarray]:
+    """Detail that one exposure has lost in black or white is taken from the other too."""
+    counts = np.array([np.bincount(grey.ravel(), minlength=256).cumsum() for grey in greys])
+    black, not_white = counts[:, _CLIPPED].max(), counts[:, 254 - _CLIPPED].min()
+    return [
+        g.clip(*np.searchsorted(c, sorted((black, not_white)))).astype(np.uint8)
+        for g, c in zip(greys, counts, strict=True)
+    ]
 
 
 def _levelled(grey: np.ndarray) -> np.ndarray:
+    grey = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), _BLUR)
     return np.clip((grey - grey.mean()) * (_CONTRAST / max(grey.std(), 1)) + 128, 0, 255).astype(np.uint8)
 
 
@@ -68,14 +80,15 @@ def follow_points(frames: Iterable[np.ndarray]) -> Tracks:
     flow_finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
     flow_finder.setFinestScale(1)
     flow_finder.setVariationalRefinementIterations(3)
-    rows, before = [], None
+    rows, last = [], None
     for grey in map(_shrunk, frames):
-        after, continuity = _levelled(grey), 1.0
-        if before is None:
+        continuity = 1.0
+        if last is None:
             pixels = np.indices(grey.shape, np.float32)[::-1].transpose(1, 2, 0).copy()
             grid = pixels[_GRID_STEP // 2 :: _GRID_STEP, _GRID_STEP // 2 :: _GRID_STEP]
             shifts = np.zeros_like(grid)
-        elif not np.array_equal(before, after):
+        elif not np.array_equal(last, grey):
+            before, after = map(_levelled, _clipped_alike(last, grey))
             flow = flow_finder.calc(before, after, None)  # type: ignore[call-overload]
             continuity = correlation(before, _sampled(after, pixels + flow))
             if continuity >= CUT:
@@ -83,7 +96,7 @@ def follow_points(frames: Iterable[np.ndarray]) -> Tracks:
                 shifts = shifts + _sampled(flow, grid + shifts)
         # Whether a passing edge sweeps one point along is chance. Its neighbourhood is steadier.
         smooth = cv2.GaussianBlur(shifts, (0, 0), 0.8)
-        thumbnail = cv2.resize(grey, grid.shape[1::-1], interpolation=cv2.INTER_AREA).astype(np.uint8)
+        thumbnail = cv2.resize(grey, grid.shape[1::-1], interpolation=cv2.INTER_AREA)
         rows.append((smooth.view(np.complex64).ravel(), continuity, thumbnail.ravel()))
-        before = after
+        last = grey
     return Tracks(*map(np.array, zip(*rows, strict=True)))
