@@ -16,6 +16,10 @@ class BadInput(WmscoreError, ValueError):
     """One file cannot be used. In a sweep its pair fails with this reason and the rest goes on."""
 
 
+class Fatal(WmscoreError):
+    """No other pair would fare better, so the run stops instead of failing each."""
+
+
 class Unavailable(WmscoreError):
     """Storage did not answer, or a file changed under the run. That may pass, so it is never stored."""
 

@@ -3,9 +3,18 @@ from functools import cache
 import pytest
 
 from tests.networks.cases import CASES
+from tests.networks.pretend_cuda import PretendCuda
 from tests.support.small_models import write_small_models
+from wmscore.networks import wan_vae
 from wmscore.networks.catalogue import ALEXNET, I3D, INCEPTION, WAN_VAE
 from wmscore.networks.runtime import Runtime
+
+
+@pytest.fixture
+def gpu():
+    """Its compiler must not outlive it in the VAE's cache."""
+    yield PretendCuda()
+    wan_vae._compiled_activation.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -6,13 +6,17 @@
 A storage carries the mark, so views and `Module.to` inherit it.
 """
 
-from contextlib import ExitStack
+import warnings
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map
+
+from wmscore.networks import devices
 
 GPU = torch.device("cuda", 0)
 _READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__", "nonzero"}
@@ -35,6 +39,32 @@ def _marked(result, mark="on_gpu"):
 
 def _is_gpu(value):
     return isinstance(value, str | torch.device) and str(value).startswith("cuda")
+
+
+CARDS = {"H100": (9, 0), "T4": (7, 5), "V100": (7, 0)}
+
+
+@contextmanager
+def installed(*cards, driver_fits=True):
+    """What torch says of a machine with these cards, in its build for CUDA 13."""
+
+    def is_available():
+        if not driver_fits:
+            warnings.warn("CUDA initialization: The NVIDIA driver on your system is too old", stacklevel=1)
+        return driver_fits
+
+    answers = {
+        "is_available": is_available,
+        "device_count": lambda: len(cards),
+        "get_arch_list": lambda: ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"],
+        "get_device_capability": lambda gpu=0: CARDS[cards[gpu]],
+        "get_device_name": lambda gpu=0: cards[gpu],
+    }
+    with (
+        patch.object(devices, "_has_driver", lambda: True),
+        patch.object(devices, "_cuda", lambda: SimpleNamespace(**answers)),
+    ):
+        yield
 
 
 class PretendCuda(TorchFunctionMode):

@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from tests.networks.cases import CASES, FRAMES
-from tests.networks.pretend_cuda import PretendCuda
 from wmscore.networks import wan_vae
 from wmscore.networks.cpu import onednn
 from wmscore.networks.layers import Conv
@@ -25,13 +24,6 @@ def convolutions(network):
 
 def error(found, expected):
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
-
-
-@pytest.fixture
-def gpu():
-    """Its compiler must not outlive it in the VAE's cache."""
-    yield PretendCuda()
-    wan_vae._compiled_activation.cache_clear()
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the fast convolutions are for x86")

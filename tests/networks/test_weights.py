@@ -1,10 +1,13 @@
 import hashlib
+import os
 import pickle
 import shutil
 import subprocess
+import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partialmethod
-from http.server import SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 
 import pytest
 import torch
@@ -12,6 +15,7 @@ import torch
 from tests.support.hub import hub, wmscore_against
 from tests.support.servers import http_server
 from wmscore import storage
+from wmscore.cli.weights import fetch
 from wmscore.demo import tour
 from wmscore.errors import Refused
 from wmscore.networks.catalogue import ALEXNET, I3D, INCEPTION, WAN_VAE
@@ -65,6 +69,51 @@ def test_a_bad_download_leaves_nothing(served, change, cause):
     with pytest.raises(MissingWeights, match=f"{cause}.*put it at .*{ALEXNET.path}"):
         resolve(replace(served, **change or {"origin": f"{served.origin}.gone"}), None)
     assert not list(downloads_folder().iterdir())
+
+
+@pytest.mark.parametrize(("fault", "requests"), [("cut", 2), (503, 2), (403, 1)])
+def test_a_download_is_tried_again_where_that_may_help(served, weights, fault, requests):
+    seen, content = [], (weights / ALEXNET.path).read_bytes()
+
+    class Flaky(BaseHTTPRequestHandler):
+        def do_GET(self):
+            seen.append(self.path)
+            spoils = len(seen) == 1 and fault
+            self.send_response(spoils if spoils in (403, 503) else 200)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content[:1000] if spoils else content)
+
+    with http_server(Flaky) as url, pytest.raises(MissingWeights) if fault == 403 else nullcontext():
+        assert resolve(replace(served, origin=f"{url}/weights"), None).canonical
+    assert len(seen) == requests
+
+
+@pytest.mark.parametrize("on_s3", [False, True])
+def test_fetch_repairs_a_file_that_was_cut_short_and_keeps_ones_own(
+    served, weights, tmp_path, request, on_s3
+):
+    folder, content = (
+        request.getfixturevalue("bucket") if on_s3 else str(tmp_path),
+        (weights / ALEXNET.path).read_bytes(),
+    )
+    storage.write(f"{folder}/{ALEXNET.path}", content[:1000])
+    fetch.callback(folder, [served])
+    assert storage.read(f"{folder}/{ALEXNET.path}") == content
+    fetch.callback(folder, [replace(served, origin=f"{served.origin}.gone", pin="0" * 64)])
+
+
+def test_fetch_adds_the_files_that_an_upload_left_out(weights, bucket, tmp_path):
+    files = {f"vae/{path.name}": path.read_bytes() for path in (weights / WAN_VAE.path).iterdir()}
+    storage.write(f"{bucket}/{WAN_VAE.path}/config.json", files["vae/config.json"])
+    pin = hashlib.sha256(max(files.values(), key=len)).hexdigest()
+    program = "from dataclasses import replace; from wmscore.cli.weights import fetch;"
+    program += "from wmscore.networks.catalogue import WAN_VAE;"
+    program += f"fetch.callback({bucket!r}, [replace(WAN_VAE, pin={pin!r})])"
+    with hub(files) as url:
+        environment = os.environ | {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_XET": "1"}
+        subprocess.run([sys.executable, "-c", program], env=environment | {"HF_HUB_OFFLINE": "0"}, check=True)
+    assert storage.list_files(f"{bucket}/{WAN_VAE.path}").keys() == {name[4:] for name in files}
 
 
 def test_nothing_is_downloaded_beside_a_named_folder(served, tmp_path):

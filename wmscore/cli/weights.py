@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,16 +41,25 @@ def weights() -> None:
     """Download and verify the networks' weights. FOLDER defaults to WMSCORE_WEIGHTS, or else the cache."""
 
 
+def _loads(network: Network, folder: str) -> bool:
+    try:
+        weight_files.examine(weight_files.locate(replace(network, optional_in_folder=False), folder))
+    except Refused:
+        return False
+    return True
+
+
 @weights.command()
 @_folder_argument
 @_metrics_option
 def fetch(folder: str, networks: list[Network]) -> None:
-    """Download the weights that FOLDER lacks, then verify them all. FOLDER may be on S3."""
+    """Download the weights that FOLDER lacks or holds in part, then verify them all. FOLDER may be on S3."""
     for network in networks:
-        if weight_files.files_at(f"{folder}/{network.path}"):
+        if _loads(network, folder):
             continue
+        is_absent_here = not (storage.is_s3(folder) or weight_files.files_at(f"{folder}/{network.path}"))
         with tempfile.TemporaryDirectory() as staging:
-            local = staging if storage.is_s3(folder) else folder
+            local = folder if is_absent_here else staging
             try:
                 download(network, Path(local))
             except Unavailable as error:

@@ -30,6 +30,8 @@ class Network:
     bfloat16_on_gpu: bool = False
     # What it adds, on a CPU at 480×640, to the 3 GB that cover an actor with all the smaller networks.
     extra_gigabytes: int = 0
+    # False where it takes a clip as it must, so that a smaller batch saves no memory.
+    follows_batch_size: bool = True
     # Whether it may be downloaded although the user named a weights folder.
     optional_in_folder: bool = False
 
@@ -78,4 +80,5 @@ WAN_VAE = Network(
     pin="d6e524b3fffede1787a74e81b30976dce5400c4439ba64222168e607ed19e793",
     bfloat16_on_gpu=True,
     extra_gigabytes=8,
+    follows_batch_size=False,
 )

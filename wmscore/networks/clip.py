@@ -49,3 +49,6 @@ class Clip(nn.Module):
             images = F.interpolate(images, size, mode="bicubic", antialias=True)
         prepared = processor(list(images.numpy()), input_data_format="channels_first", return_tensors="pt")
         return self(prepared["pixel_values"]).numpy(force=True)
+
+    def trial(self, frames: np.ndarray) -> list[np.ndarray]:
+        return [self.encode_frames(frames[:2]), self.encode_text("a robot arm")[0]]

@@ -43,3 +43,6 @@ class Dino(nn.Module):
         """Of (N, H, W, 3) uint8."""
         classes, cells = self(self._runtime.upload(frames))
         return classes.numpy(force=True), cells.numpy(force=True)
+
+    def trial(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.encode(frames[:2])

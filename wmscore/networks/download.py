@@ -1,19 +1,26 @@
 """Pinned downloads."""
 
+import errno
 import hashlib
 import http.client
 import shutil
+import socket
 import sys
 import tempfile
 import urllib.request
 from collections.abc import Iterable
 from pathlib import Path
 
+import tenacity
+
 from wmscore.errors import Unavailable
 from wmscore.networks.catalogue import Hub, Network
 
 _TIMEOUT_SECONDS = 60
 _GIT_BLOB_ID_LENGTH = 40
+_ATTEMPTS = 4
+_FIRST_PAUSE_SECONDS = 0.5
+_UNREACHABLE = (errno.ECONNREFUSED, errno.ENETUNREACH, errno.EHOSTUNREACH, errno.ENOSPC)
 
 
 def main_file(paths: Iterable[Path]) -> Path:
@@ -48,6 +55,32 @@ def download(network: Network, folder: Path) -> None:
     """Puts the network's weights in `folder`, whole and matching their pin, or not at all."""
     print(f"Downloading {network.path} from {describe_origin(network)}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        wait=tenacity.wait_exponential(_FIRST_PAUSE_SECONDS),
+        stop=tenacity.stop_after_attempt(_ATTEMPTS),
+        reraise=True,
+    )
+    retrying(_download_once, network, folder)
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A broken transfer or a busy server may. A host that is out of reach, or refuses, is said at once."""
+    cause: BaseException | None = error
+    while cause:
+        status = getattr(getattr(cause, "response", cause), "status_code", None) or getattr(
+            cause, "code", None
+        )
+        if isinstance(status, int):
+            return status >= 500 or status in (408, 429)
+        is_offline = isinstance(cause, socket.gaierror) or type(cause).__name__ == "OfflineModeIsEnabled"
+        if is_offline or getattr(cause, "errno", None) in _UNREACHABLE:
+            return False
+        cause = cause.__cause__ or cause.__context__
+    return isinstance(error, Unavailable)
+
+
+def _download_once(network: Network, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as drafts:
         origin = network.origin
         draft = (

@@ -83,6 +83,9 @@ class I3d(nn.Module):
         pooled = ((steps[1:] + steps[:-1]) / 2).mean(0)
         return self.class_weight.flatten(1) @ pooled + self.class_bias, pooled
 
+    def trial(self, frames: np.ndarray) -> tuple[Tensor, Tensor]:
+        return self.features([frames], len(frames))
+
     def _prepared(self, frames: np.ndarray, crop: bool) -> Tensor:
         _, height, width, _ = frames.shape
         short = min(height, width)

@@ -102,3 +102,6 @@ class Inception(nn.Module):
     def features(self, frames: np.ndarray) -> Tensor:
         """(N, 2048) float32 on the device, of (N, H, W, 3) uint8."""
         return self(self._runtime.resized(frames, (299, 299)))
+
+    def trial(self, frames: np.ndarray) -> list[Tensor]:
+        return [self.features(frames[:2])]

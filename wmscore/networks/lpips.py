@@ -85,6 +85,10 @@ class Lpips(nn.Module):
         """LPIPS of each pair of frames, (N, H, W, 3) uint8."""
         return self.distances(self.features(a), self.features(b))[:, 0].cpu().numpy()
 
+    def trial(self, frames: np.ndarray) -> list[Tensor]:
+        a, b = self.features(frames[:2]), self.features(frames[2:4])
+        return [*a, self.distances(a, b, frames[:2, ..., 0] > 128)]
+
     def check(self) -> str | None:
         black = np.zeros((1, 64, 64, 3), np.uint8)
         value = self.between(black, black + 255)[0]

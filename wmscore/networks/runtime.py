@@ -71,6 +71,9 @@ def _centred(levels: Tensor) -> Tensor:
 class Runtime:
     device: torch.device
     dtype: torch.dtype
+    # Optimisations that a GPU's self-check may drop.
+    compiles: bool = True
+    channels_last: bool = True
 
     @classmethod
     def on(cls, device: str = "cpu", dtype: str = "float32") -> Self:
@@ -107,7 +110,7 @@ class Runtime:
         for parameter in network.requires_grad_(False).parameters():
             parameter.data = self.place(parameter.data)
         network.to(self.device)
-        if self.device.type == "cpu":
+        if self.device.type == "cpu" and self.compiles:
             from wmscore.networks.cpu import swap_convolutions  # A GPU does without importing Numba.
 
             swap_convolutions(network)
@@ -131,6 +134,7 @@ class Runtime:
     def place(self, tensor: Tensor) -> Tensor:
         """On the device, in the network's dtype, and channels last if it has channels."""
         layouts = {4: torch.channels_last, 5: torch.channels_last_3d}
-        return tensor.to(
-            self.device, self.dtype, memory_format=layouts.get(tensor.ndim, torch.preserve_format)
+        layout = (
+            layouts.get(tensor.ndim, torch.preserve_format) if self.channels_last else torch.contiguous_format
         )
+        return tensor.to(self.device, self.dtype, memory_format=layout)

@@ -35,10 +35,11 @@ class _Activation(nn.Module):
     def __init__(self, parameters: Parameters, name: str) -> None:
         super().__init__()
         self.gain = nn.Parameter(parameters.take(f"{name}.gamma").flatten())
+        self.compiles = False
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.movedim(1, -1)
-        if not x.is_cuda:
+        if not self.compiles:
             return _activated(x, self.gain).movedim(-1, 1)
         rows, compiled = x.reshape(-1, len(self.gain)), _compiled_activation()
         torch._dynamo.maybe_mark_dynamic(rows, 0)
@@ -148,6 +149,9 @@ class WanEncoder(nn.Module):
         )
         parameters.finish()
         runtime.prepare(self)
+        for layer in self.modules():
+            if isinstance(layer, _Activation):
+                layer.compiles = runtime.compiles and runtime.device.type == "cuda"
 
     def forward(self, frames: Tensor) -> Tensor:
         moments = self.layers(self._runtime.place(frames)).movedim(1, -1)
@@ -163,6 +167,9 @@ class WanEncoder(nn.Module):
             for layer in self.modules():
                 if isinstance(layer, _Causal):
                     layer.past = None
+
+    def trial(self, frames: np.ndarray) -> list[Tensor]:
+        return [self.latents(frames[:, :32, :40])]
 
     def _chunks(self, frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         yield np.stack([next(frames)])

@@ -53,16 +53,24 @@ class Weights:
 
     def copied_to(self, uri: str) -> Self:
         present = files_at(uri)
-        for name in self.files.keys() - present.keys():
-            storage.write(f"{uri}/{name}".rstrip("/"), self.files[name].read())
+        for name, file in self.files.items():
+            # An interrupted copy leaves files out, or cuts one short.
+            if name not in present or present[name].size < file.size:
+                storage.write(f"{uri}/{name}".rstrip("/"), file.read())
         return replace(self, uri=uri, files=files_at(uri))
 
     def load(self, device: str = "cpu", dtype: str = "float32") -> Any:
         from wmscore.networks.runtime import Runtime
+        from wmscore.networks.self_check import proven
 
         loader = self.network.loader
         loader = pkgutil.resolve_name(loader) if isinstance(loader, str) else loader
-        return Runtime.on(device, dtype).load(loader, self.local_path())
+        runtime, path = Runtime.on(device, dtype), self.local_path()
+        return (
+            runtime.load(loader, path)
+            if device == "cpu"
+            else proven(self.network.name, loader, path, runtime)
+        )
 
 
 def downloads_folder() -> Path:
