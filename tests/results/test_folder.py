@@ -12,6 +12,7 @@ from tests.results.sweeps import make_sweep
 from wmscore import storage
 from wmscore.errors import Refused
 from wmscore.report.filmstrip import film_strip
+from wmscore.report.formats import FILES
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +28,7 @@ def test_a_folder_reads_back_as_written(results, tmp_path, monkeypatch):
     results.save(tmp_path)
     assert wmscore.load(tmp_path) == results
     assert written[-1] == f"{tmp_path}/run.json"
+    assert sorted(path.name for path in tmp_path.iterdir()) == sorted(FILES)
 
 
 def test_what_is_unknown_is_null_and_never_nan(results):

@@ -36,11 +36,10 @@ def _names(_context: click.Context, _option: click.Parameter, text: str) -> list
 def report(out: str) -> None:
     """Rebuild report.html and report.md from the output folder OUT, and print the leaderboard."""
     from wmscore.report import terminal
-    from wmscore.report.pages import write_report
+    from wmscore.report.folder import rebuild_report
 
-    ((uri, results),) = _read(out).items()
-    write_report(results, uri)
-    terminal.show(results)
+    uri = storage.resolve(out)
+    terminal.show(rebuild_report(uri))
     click.echo(f"Report: {uri}/report.html", err=True)
 
 

@@ -26,7 +26,7 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def write_report(results: Tables, out: str) -> None:
+def report_files(results: Tables) -> dict[str, bytes]:
     board = leaderboard(results)
     main = board.main_scores
     others = [score for score in board.scores if score not in main]
@@ -54,5 +54,9 @@ def write_report(results: Tables, out: str) -> None:
         "problems": list(grids.problem_grids(results)),
         "provenance": list(grids.provenance_grids(results)),
     }
-    for name in ("report.html", "report.md"):
-        storage.write(f"{out}/{name}", templates().get_template(name).render(content).encode())
+    return {n: templates().get_template(n).render(content).encode() for n in ("report.html", "report.md")}
+
+
+def write_report(results: Tables, out: str) -> None:
+    for name, content in report_files(results).items():
+        storage.write(f"{out}/{name}", content)

@@ -61,7 +61,8 @@ def _flattened(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[st
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{key}.")
         else:
-            yield prefix + key, value
+            # As run.json has it.
+            yield prefix + key, list(value) if isinstance(value, tuple) else value
 
 
 def combine(
