@@ -47,16 +47,27 @@ available_node_types:
       IamInstanceProfile: {Name: wmscore-worker}
       InstanceMarketOptions: {MarketType: spot}
       <<: *machine
+  # GPU nodes offer no CPUs, so no other work can start one or keep it alive. Where a type has no spot
+  # capacity, the autoscaler goes on to another. All three have bfloat16; the last two have 24 GB.
   gpu:
-    min_workers: 0
-    max_workers: 8
-    # One of the 8 cores is held back for the GPU's own actor.
-    resources: {CPU: 7, GPU: 1}
+    <<: &gpu
+      min_workers: 0
+      max_workers: 8
+      resources: {CPU: 0, GPU: 1}
+    priority: 2
     node_config:
       InstanceType: g6e.2xlarge
-      IamInstanceProfile: {Name: wmscore-worker}
-      InstanceMarketOptions: {MarketType: spot}
-      <<: *machine
+      <<: &spot
+        IamInstanceProfile: {Name: wmscore-worker}
+        InstanceMarketOptions: {MarketType: spot}
+        <<: *machine
+  gpu_a10g:
+    <<: *gpu
+    priority: 1
+    node_config: {InstanceType: g5.2xlarge, <<: *spot}
+  gpu_l4:
+    <<: *gpu
+    node_config: {InstanceType: g6.2xlarge, <<: *spot}
 
 initialization_commands:
   - >-

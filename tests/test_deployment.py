@@ -29,7 +29,8 @@ def test_the_cluster_passes_rays_validation_and_takes_no_unsafe_default():
     assert "InstanceMarketOptions" not in head["node_config"]
     assert [(w["min_workers"], w["node_config"]["InstanceMarketOptions"]) for w in workers] == [
         (0, {"MarketType": "spot"})
-    ] * 2
+    ] * 4
+    assert [w["resources"]["CPU"] for w in workers if "GPU" in w["resources"]] == [0] * 3
 
 
 @as_in_the_image
