@@ -1,28 +1,40 @@
 """wmscore's odometry beside COLMAP's, in accuracy and CPU time, on clips with known poses.
 
     pip install pycolmap
-    OMP_NUM_THREADS=1 python benchmarks/odometry.py FOLDER     # NAME.mp4 beside NAME.txt (RealEstate10K)
-    OMP_NUM_THREADS=1 python benchmarks/odometry.py            # rendered: the cost of a rollout by its length
+    OMP_NUM_THREADS=1 python -m benchmarks.odometry FOLDER     # NAME.mp4 beside NAME.txt (RealEstate10K)
+    OMP_NUM_THREADS=1 python -m benchmarks.odometry            # rendered: the cost of a rollout by its length
 
-Both sides get the true intrinsics and one thread. Decoding, and writing COLMAP's pictures, are not timed.
+Both sides get one thread and, unless a trial says otherwise, the true intrinsics. Errors are medians over the
+clips, each beside its worst. Decoding, and writing COLMAP's pictures, are not timed.
 """
 
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import av
 import cv2
 import numpy as np
 
-from wmscore.rollout.command import MINWM_INTRINSICS, Intrinsics, parse_pose_string
+from benchmarks.gauntlet import read
+from benchmarks.rollout_faults import after_h264, with_display, with_keys
+from wmscore.rollout.calibration import calibrate
+from wmscore.rollout.command import (
+    MINWM_INTRINSICS,
+    Command,
+    Intrinsics,
+    assumed_intrinsics,
+    parse_pose_string,
+)
 from wmscore.rollout.drift import path_errors, rms
-from wmscore.rollout.odometry import Odometry, recover, steps_between
+from wmscore.rollout.odometry import Odometry, recover, solve, steps_between
+from wmscore.rollout.overlay import scene_tracks
 from wmscore.rollout.pose_files import parse_pose_file
 
+OVERLAYS = {"key icons": with_keys, "game display": with_display}
 STEPS = {"forward": 1, "backward": -1, "every second": 2, "every third": 3}
 
 
@@ -31,13 +43,13 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), time.process_time() - start
 
 
-def errors(odometry: Odometry, c2w: np.ndarray) -> tuple[float, float]:
-    """`ate_percent` and `rot_err_mean_deg`; infinite unless one map covers the clip."""
+def errors(odometry: Odometry, c2w: np.ndarray) -> tuple[float, float, float]:
+    """`ate_percent`, `drift_percent` and `rot_err_mean_deg`; infinite unless one map covers the clip."""
     if (odometry.stretch != 1).any():
-        return np.inf, np.inf
+        return np.inf, np.inf, np.inf
     found = path_errors(odometry, np.linalg.inv(c2w[0]) @ c2w)
     assert found.position is not None
-    return 100 * rms(found.position.ate) / found.position.path_length, found.rotation_deg.mean()
+    return found.position.ate_percent, rms(found.position.drift_percent), found.rotation_deg.mean()
 
 
 def colmap(folder: Path, n_frames: int, camera_px: np.ndarray) -> Odometry:
@@ -77,33 +89,49 @@ def run_colmap(frames: list[np.ndarray], intrinsics: Intrinsics) -> tuple[Odomet
         )
 
 
+def uncalibrated(frames: np.ndarray) -> Odometry:
+    return calibrate(scene_tracks(frames)[0], assumed_intrinsics(*frames.shape[2:0:-1])[0]).odometry
+
+
+def trials(frames: np.ndarray, command: Command) -> Iterator[tuple[str, Odometry, float, np.ndarray]]:
+    """Each one's name, path, CPU seconds and true poses."""
+    for name, step in STEPS.items():
+        yield name, *timed(recover, frames[::step], command.intrinsics), command.c2w[::step]
+    for name, overlay in OVERLAYS.items():
+        yield name, *timed(recover, after_h264(overlay(frames)), command.intrinsics), command.c2w
+    yield "no intrinsics", *timed(uncalibrated, frames), command.c2w
+    yield "game display, no intrinsics", *timed(uncalibrated, after_h264(with_display(frames))), command.c2w
+    yield "pycolmap, forward", *run_colmap(frames, command.intrinsics), command.c2w
+
+
 def against_colmap(folder: Path) -> None:
-    results: dict[str, list[tuple[float, float, float]]] = {
-        name: [] for name in (*STEPS, "pycolmap, forward")
-    }
+    results = defaultdict(list)
     for video in sorted(folder.glob("*.mp4")):
-        with av.open(video) as container:
-            frames = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
-        command = parse_pose_file(video.with_suffix(".txt").read_bytes())
-        assert command.intrinsics is not None
-        recover(frames[:4], command.intrinsics)  # loads the compiled kernels
-        for name, step in STEPS.items():
-            odometry, seconds = timed(recover, frames[::step], command.intrinsics)
-            results[name].append((*errors(odometry, command.c2w[::step]), seconds))
-        odometry, seconds = run_colmap(frames, command.intrinsics)
-        results["pycolmap, forward"].append((*errors(odometry, command.c2w), seconds))
-        print(video.stem, *(f"{a:.2f}% {b:.2f}° {c:.2f} s" for *_, (a, b, c) in results.values()), sep=" | ")
-    print("\n| tracker | median ate_percent | worst | median rotation error | core-s |\n" + "|---" * 5 + "|")
+        frames, command = read(video), parse_pose_file(video.with_suffix(".txt").read_bytes())
+        if not results:
+            uncalibrated(frames)  # loads the compiled kernels
+        for name, odometry, seconds, c2w in trials(frames, command):
+            results[name].append((*errors(odometry, c2w), seconds))
+        print(
+            video.stem,
+            *(f"{b:.2f}% {c:.2f}°" for *_, (_, b, c, _) in results.values()),
+            sep=" | ",
+            flush=True,
+        )
+    print("\n| trial | ate_percent | worst | drift_percent | worst | rot_err_mean_deg | worst | core-s |")
+    print("|---" * 8 + "|")
     for name, rows in results.items():
-        ate, rotation, seconds = np.transpose(rows)
-        accuracy = f"{np.median(ate):.2f} | {ate.max():.2f} | {np.median(rotation):.3f}°"
-        print(f"| {name} | {accuracy} | {seconds.sum():.1f} |")
+        *scores, seconds = np.transpose(rows)
+        cells = " | ".join(f"{np.median(each):.2f} | {each.max():.2f}" for each in scores)
+        print(f"| {name} | {cells} | {seconds.sum():.1f} |")
 
 
 def by_length() -> None:
     from wmscore.demo.scene import Scene
     from wmscore.rollout.decay import frame_statistics, quality_decay
     from wmscore.rollout.flow import follow_flow, jitter
+    from wmscore.rollout.look import look_drift
+    from wmscore.rollout.parallax import mere_zoom
 
     # A closed walk, so that one lap of frames serves for any length.
     lap = parse_pose_string("w*19,l*3,j*3,d*6,s*19,a*6").at_frames(224, 4)
@@ -113,11 +141,18 @@ def by_length() -> None:
     def seconds(n_frames: int) -> list[float]:
         frames = [pictures[index % len(lap)] for index in range(n_frames)]
         flow, of_flow = timed(follow_flow, frames)
-        return [
-            timed(recover, frames, MINWM_INTRINSICS)[1],
-            of_flow + timed(jitter, flow)[1],
-            timed(lambda: quality_decay(frame_statistics(frames), flow.zoom))[1],
-        ]
+        (tracks, _), of_tracks = timed(scene_tracks, frames)
+
+        def quality() -> None:
+            statistics = frame_statistics(frames)
+            (
+                quality_decay(statistics, flow.zoom),
+                look_drift(statistics.cells, tracks, flow.zoom),
+                mere_zoom(tracks),
+            )
+
+        of_drift = of_tracks + timed(solve, tracks, MINWM_INTRINSICS)[1]
+        return [of_drift, of_flow + timed(jitter, flow)[1], timed(quality)[1]]
 
     seconds(30)  # loads the compiled kernels
     print("| frames of 832×480 | drift | jitter | quality | all, core-s | per frame, ms |")

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import wmscore
@@ -10,6 +12,12 @@ from tests.support.commands import exit_code
 from tests.support.tables import assert_same_table
 
 SWEEPS = ["robots", "options", "rollouts", "probe"]
+# Their versions were raised since, so they alone are computed again.
+REVISED = {"drift", "jitter", "memory", "quality", "dino"}
+
+
+def without_revised(command):
+    return [",".join(name for name in word.split(",") if name not in REVISED) for word in command]
 
 
 def figures_of(report):
@@ -32,36 +40,66 @@ def test_the_folder_opens_and_gives_its_report_and_its_table(released, name, cap
     assert wmscore.load(f"out/{name}").run["verdict"]["answer"] in capsys.readouterr().out
 
 
+def of_scores(table, scores):
+    """Without the columns or rows of other scores, and what is said of them."""
+    if "metric" in table.column_names:
+        return table.filter(pc.is_in(table["metric"], pa.array(scores)))
+    names = [
+        name for name in table.column_names if name in (*scores, "checkpoint", "sample", "frame", "status")
+    ]
+    rows = table.select(names).to_pylist()
+    return pa.Table.from_pylist([row for row in rows if "status" in row or any(map(row.get, scores))])
+
+
 @pytest.mark.parametrize("keep_reductions", [True, False])
-@pytest.mark.parametrize("name", SWEEPS)
+@pytest.mark.parametrize("name", ["robots", "options", "probe"])
 def test_a_rerun_computes_nothing_and_gives_the_same_tables(released, name, keep_reductions):
     before, stored = wmscore.load(f"out/{name}"), records("out")
     if not keep_reductions:
         shutil.rmtree(f"out/{name}/records/v1/reductions", ignore_errors=True)
-    assert exit_code(*released[name], "--rank-by", before.run["verdict"]["rank_by"]) == 0
+    rank_by = before.run["verdict"]["rank_by"]
+    assert exit_code(*without_revised(released[name]), "--rank-by", rank_by) == 0
     after = wmscore.load(f"out/{name}")
     assert (after.run["counts"]["computed"], records("out")) == (0, stored)
+    assert list(after.scores) == [
+        name for name, score in before.scores.items() if score.metric not in REVISED
+    ]
     for table in ("samples", "frames", "summary"):
+        tables = (of_scores(getattr(results, table), list(after.scores)) for results in (after, before))
         # Another processor's matrix products round differently.
-        assert_same_table(getattr(after, table), getattr(before, table), rel=1e-4)
-    for key in ("protocol", "metrics"):
-        assert after.run[key] == before.run[key]
-    assert list(after.scores) == list(before.scores)
+        assert_same_table(*tables, rel=1e-4)
+    assert after.run["protocol"] == before.run["protocol"]
+    assert after.run["metrics"] == {k: v for k, v in before.run["metrics"].items() if k not in REVISED}
     for key in ("rank_by", "best", "order", "copies", "samples", "dropped"):
         assert after.run["verdict"][key] == before.run["verdict"][key]
 
 
-def test_a_batch_is_not_scored_again(released):
-    summary, stored = Path("out/batch/summary.csv").read_text(), records("out")
-    assert exit_code(*released["batch"]) == 0
-    assert (Path("out/batch/summary.csv").read_text(), records("out")) == (summary, stored)
+@pytest.mark.parametrize("name", ["rollouts", "batch"])
+def test_revised_metrics_alone_are_computed_again_and_only_once(released, name):
+    def unchanged_scores():
+        folder = "out/batch/_sweep" if name == "batch" else f"out/{name}"
+        return wmscore.load(folder).samples.select(["motion_px", "quality_slope"]).to_pandas().to_numpy()
+
+    before, stored = unchanged_scores(), records("out")
+    assert exit_code(*released[name]) == 0
+    renewed = records("out")
+    assert renewed.items() > stored.items()
+    assert {"drift", "jitter", "quality"} <= {path.parent.name for path in renewed.keys() - stored} <= REVISED
+    assert unchanged_scores() == pytest.approx(before, rel=1e-4, nan_ok=True)
+    assert (exit_code(*released[name]), records("out")) == (0, renewed)
 
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_format_1_is_read_as_the_same_sweep_is_written_now(released, name):
     migrated = wmscore.load(f"out/{name}")
-    assert exit_code(*released[name]) == 0
-    assert migrated.terms["faults"].to_pylist() == wmscore.load(f"out/{name}").terms["faults"].to_pylist()
+    # The revised metrics that need networks cannot be computed here.
+    assert exit_code(*(released[name] if name == "rollouts" else without_revised(released[name]))) == 0
+    now = wmscore.load(f"out/{name}")
+    shared = migrated.scores.keys() & now.scores.keys()
+    then, since = (
+        [shared & set(row) for row in each.terms["faults"].to_pylist()] for each in (migrated, now)
+    )
+    assert then == since
     assert any(migrated.terms["faults"].to_pylist()) == (name in ("robots", "rollouts"))
 
 
@@ -79,9 +117,11 @@ def test_a_table_of_two_folders_ranks_whom_the_run_ranked(released, capsys, writ
 
 
 def test_a_passing_fault_that_was_stored_as_a_null_is_scored_again(released):
+    stored = records("out")
+    assert exit_code(*released["rollouts"]) == 0
     expected = wmscore.load("out/rollouts").samples
     shutil.rmtree("out/rollouts/records/v1/reductions")
-    spoiled = next(Path("out/rollouts/records").glob("v1/scores/quality/*"))
+    spoiled = next(path for path in records("out").keys() - stored if path.parent.name == "quality")
     reason = "poses.txt was replaced during the run; the next run scores the new file"
     spoiled.write_bytes(wmscore.Record({"quality_slope": wmscore.Null(reason)}).to_bytes())
     assert exit_code(*released["rollouts"]) == 0

@@ -14,7 +14,8 @@ from wmscore.scorers import ssim
 from wmscore.scorers.setup import set_up
 from wmscore.scorers.ssim import SsimOptions
 
-# The first sample of step_1, in each folder of the archive.
+# The first sample of step_1, in each folder of the archive. Those of drift, jitter, memory, quality and dino
+# are of their version 2.
 KEYS = {
     "robots": {
         "video": "7d60514828576e6c49dd1542bce14eb5",
@@ -25,20 +26,20 @@ KEYS = {
         "fvd": "f1b3f36e84c1d578357f1491ae66b195",
         "fid": "9f5df4c803cf6cdbeb7ebace3915aca9",
         "latent_l2": "46c5f0de5a6fb53a33df66a625aa1c47",
-        "drift": "11848264dbb700aaa7800a552411a216",
-        "jitter": "07e4a1141016514c50e7466ea75ca6cb",
-        "memory": "247d4787b190f606ddf667b9985b387c",
-        "quality": "f18e228a53c3303390e37719baae9a08",
+        "drift": "51cd4cd6d7e746d762ed353d919286af",
+        "jitter": "0fa446f63a5c10a6202ba97366ee488a",
+        "memory": "47a988231d0be5c6191eb5437165afa9",
+        "quality": "20d0ce70d455dabf6e5dbf374b220dde",
         "clip": "0b67d9b5626492af006406b40bd4ab7f",
-        "dino": "b9a2fccd18e18d9e1c5fcc6e54c2f431",
+        "dino": "8aaee36ef314d382f9bc1a9940269030",
     },
     "options": {
         "video": "29e1217173b367d4e64515de07eb60c4",
         "ssim": "657f7ef57bd26ae62758d9fb6baf2d8f",
         "fvd": "1962302cc0cfaa86d94c68faa0b0352f",
-        "drift": "958edfcbe33b48e05ebed6d2bf1405f7",
-        "jitter": "8ac079506b8f170cba7e0070809274e7",
-        "memory": "4e2aa7cd538884a77648e55fa3e0e030",
+        "drift": "fcec2e0d827c3cb7cc87585bfc93ec39",
+        "jitter": "2f8204bbd22c35f4594a13021cf696bb",
+        "memory": "beaf91556cc84aa14cc90071e0f64931",
     },
     "probe": {
         "control": "4223097dd50eb4662f3b60a5ae6d921a",

@@ -11,10 +11,13 @@ import torch
 from PIL import Image
 
 import wmscore
+from tests.rollouts.support import rows_of
+from tests.support.clips import read
+from tests.support.commands import exit_code
 from wmscore import metrics, storage
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
-from wmscore.inputs.sources import source_at
+from wmscore.inputs.sources import Source, source_at
 from wmscore.inputs.video import Clip, Frozen
 from wmscore.networks import weights as weight_files
 from wmscore.protocol import Protocol
@@ -169,11 +172,45 @@ def test_a_sweep_has_all_columns_and_ranks_a_late_generation_last(tmp_path, tiny
     assert value["rankme", "(reference)"] == pytest.approx(metrics.rankme(real), rel=1e-4)
 
 
-def test_dinov2_finds_a_real_arm_and_misses_it_in_a_late_or_frozen_copy(real_data):
+def test_without_a_reference_frames_are_compared_with_the_last_given_and_the_one_before(tmp_path, tiny):
+    write_video(f"{tmp_path}/a.mp4", spot(PATH[:8]))
+    flags = ["--metrics", "dino", "--dino-model", tiny[0], "--context", 3, "--output", tmp_path]
+    assert exit_code("analyze", tmp_path / "a.mp4", *flags) == 0
+    (row,) = rows_of(tmp_path / "metrics.csv")
+    encoder = weight_files.resolve(dino.network(tiny[0]), None).load()
+    classes = torch.tensor(encoder.encode(read(tmp_path / "a.mp4"))[0]).double()
+    first, previous = (
+        1 - torch.cosine_similarity(classes[3:], x).mean().item() for x in (classes[2:3], classes[2:-1])
+    )
+    found = [1 - float(row[name]) for name in ("dino_first", "dino_previous", "subject_consistency")]
+    assert found == pytest.approx([first, previous, (first + previous) / 2], rel=1e-2)
+
+
+@pytest.fixture(scope="module")
+def encoder():
     try:
-        encoder = weight_files.resolve(dino.network(), None).load()
+        return weight_files.resolve(dino.network(), None).load()
     except Refused as error:
         pytest.skip(str(error))
+
+
+def test_dinov2_sees_a_scene_turn_into_another(real_data, encoder):
+    park, village = (
+        read(real_data / f"rollouts/{name}.mp4")[:60:12] for name in ("hy-worldplay", "hunyuan-game-craft")
+    )
+    shares = np.linspace(0, 1, 5)[:, None, None, None]
+
+    def scores(frames):
+        clip = Clip(Source.in_memory("clip", frames.astype(np.uint8)), Protocol())
+        return dino.score(Pair(sample=None, generation=clip, networks={"dino": encoder})).scores
+
+    kept, turned = scores(park), scores(park * (1 - shares) + village * shares)
+    print(kept, turned)
+    assert kept["dino_first"] > 0.8 > 0.6 > turned["dino_first"]
+    assert kept["subject_consistency"] > turned["subject_consistency"] + 0.2
+
+
+def test_dinov2_finds_a_real_arm_and_misses_it_in_a_late_or_frozen_copy(real_data, encoder):
     episode = real_data / "droid" / "train-0"
     states = np.array(json.loads((episode / "annotation.json").read_text())["states"])
     sample = Sample(id="arm", episode="arm", meta=meta_file(ee_pose=poses(states[:, :3])))

@@ -29,6 +29,7 @@ class Scored:
             reference=real,
             options=options_of(**options),
             networks=networks or {},
+            context=protocol.context,
         )
         self.record = cache(lambda metric: METRICS[metric].score(self.pair))
 
@@ -54,4 +55,4 @@ def npz(**arrays):
 
 
 def pose_file(content):
-    return File("/poses", len(content), "", 0, content)
+    return File.in_memory("poses", content)

@@ -9,11 +9,12 @@ import pytest
 import torch
 
 from benchmarks import reference as stock
-from tests.rollouts.support import SIZE, Scored, rows_of
+from tests.rollouts.support import METRICS, SIZE, Scored, rows_of
 from tests.support.clips import read, save
 from tests.support.commands import exit_code
 from wmscore.demo.rollouts import Shoot
 from wmscore.schema import Null
+from wmscore.scorers.setup import set_up
 
 PLOTS = {"drift_curve", "rotation_error", "camera_paths", "jitter_spectrum", "quality_trajectory"}
 
@@ -93,6 +94,9 @@ def test_a_name_stays_text(forward, tmp_path):
         ("--intrinsics 420,431,416,240", "fractions of the frame's width and height"),
         ("--metrics drift", "drift needs --pose"),
         ("--metrics jiter", "did you mean 'jitter'?"),
+        ("--pose w*4 --estimate absent.txt", "there is no pose file at absent.txt"),
+        ("--pose-convention unity", "--pose-convention: expected c2w or w2c"),
+        ("--overlay-mask absent.png", "--overlay-mask: there is no picture"),
         ("--fps 0", "--fps cannot be '0'"),
         ("--reference absent.mp4", "there is no video"),
     ],
@@ -144,3 +148,49 @@ def test_compare_warns_of_another_tools_folder_and_refuses_a_missing_one(analyze
     assert "was not written by wmscore" in capsys.readouterr().out
     assert exit_code("compare", tmp_path / "absent", analyzed[0]) == 2
     assert "absent is neither" in capsys.readouterr().err
+
+
+def drift_of(video, out, *flags):
+    assert exit_code("analyze", video, "--pose", "w*4", "--metrics", "drift", "--output", out, *flags) == 0
+    return rows_of(out / "metrics.csv")[0]
+
+
+def test_the_recovered_path_can_be_read_back_as_an_estimate(analyzed, backward, tmp_path):
+    (own,), path = rows_of(analyzed[0] / "metrics.csv"), analyzed[0] / "recovered_path.tum"
+    np.testing.assert_allclose(np.loadtxt(path)[-1], [16, 0, 0, 0.32, 0, 0, 0, 1], atol=0.01)
+    # The video goes backward, and the estimate says otherwise.
+    given = drift_of(backward, tmp_path, "--estimate", path)
+    for name in ("drift_percent", "roterr", "transerr", "cammc"):
+        assert float(given[name]) == pytest.approx(float(own[name]), rel=1e-3)
+
+
+def test_frames_that_an_estimate_leaves_out_are_lost(forward, tmp_path, capsys):
+    path = tmp_path / "other.txt"
+
+    def write(frames, rate):
+        path.write_text("".join(f"{n / rate} 0 0 {3 * n} 0 0 0 1\n" for n in frames))
+
+    write(range(13), rate=Scored(forward).pair.generation.header.fps)
+    row = drift_of(forward, tmp_path, "--estimate", path)
+    assert (row["unreliable_pairs"], float(row["rpe_percent"])) == ("4", pytest.approx(50))
+    write(range(0, 17, 4), rate=1)
+    assert float(drift_of(forward, tmp_path, "--estimate", path)["drift_percent"]) < 1e-6
+    write(range(13), rate=7.3)
+    assert exit_code("analyze", forward, "--pose", "w*4", "--estimate", path, "--output", tmp_path) == 2
+    assert "other.txt: it has 13 poses for 17 frames" in capsys.readouterr().err
+
+
+def test_a_command_can_be_spread_over_any_length(there_and_back):
+    scores = Scored(there_and_back, "l*3,j*3", spread_poses=True, step_degrees=4)
+    assert scores["rot_err_max_deg"] < 0.5
+    assert "frames_per_step 2.667" in scores.record("drift").notes["poses"]
+
+
+def test_a_masks_content_is_in_the_key_and_its_name_is_not(tmp_path):
+    def identity(name, columns):
+        mask = np.zeros((20, 30), np.uint8)
+        mask[:, :columns] = 255
+        cv2.imwrite(str(tmp_path / name), mask)
+        return set_up(METRICS["drift"].with_options(overlay_mask=tmp_path / name), None).identity()
+
+    assert identity("b.png", 5) == identity("a.png", 5) != identity("a.png", 6)

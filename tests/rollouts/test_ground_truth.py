@@ -54,6 +54,7 @@ def test_a_faithful_camera_does_not_drift(clean, pose):
     assert scores["rot_err_mean_deg"] < 1
     assert (scores["tracked_share"], scores["scale_breaks"]) == (1, 0)
     assert no_collapse(scores)
+    assert all(isinstance(scores[name], Null) for name in ("flat_frame", "zoom_frame", "still_frame"))
 
 
 def test_a_forward_dolly_does_not_read_as_blur(clean):
@@ -63,6 +64,8 @@ def test_a_forward_dolly_does_not_read_as_blur(clean):
 def test_a_yaw_of_57_degrees(clean):
     scores = clean("l*19")
     assert scores["rot_err_max_deg"] < 1
+    assert scores["focal_length"] == pytest.approx(0.505, rel=0.01)
+    assert isinstance(scores["flat_frame"], Null) and isinstance(scores["zoom_frame"], Null)
     assert scores["drift_percent"] == scores["ate_mean"] == Null("the command has no translation")
 
 
@@ -83,13 +86,13 @@ def test_a_frozen_video_is_tracked_and_wrong(shoot, scored):
     assert scores["motion_px"] < 0.01
     assert scores["frozen_share"] > 0.95
     assert scores["freeze_frame"] < 5
+    assert scores["still_frame"] == 1
 
 
 def test_a_frozen_loop_has_no_memory_score(shoot, scored):
     scores = scored(shoot(SQUARE).frozen(), SQUARE)
     assert scores["loop_ssim"] == Null("the picture never left the view that it was to return to", True)
-    distances = np.linalg.norm(shoot(SQUARE).c2w[:, :3, 3], axis=1)
-    assert scores["drift_percent"] == pytest.approx(100 * np.sqrt(np.mean(distances**2)) / (32 * 0.08))
+    assert scores["drift_percent"] == pytest.approx(STANDING_STILL_PERCENT, abs=1)
 
 
 def test_drift_is_flat_until_the_camera_leaves_the_path(shoot, scored):

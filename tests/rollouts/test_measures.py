@@ -3,13 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from tests.rollouts.support import SIZE, Scored, npy, pose_file
 from tests.support.clips import read, save, scenery
 from wmscore.demo.rollouts import Shoot
-from wmscore.rollout.command import MINWM_INTRINSICS, parse_pose_string, poses_from
-from wmscore.rollout.drift import align_similar, path_errors
+from wmscore.rollout.command import KEYS, MINWM_INTRINSICS, StepSizes, parse_pose_string, poses_from
+from wmscore.rollout.drift import align_similar, path_errors, rms
 from wmscore.rollout.flow import Flow, jitter
 from wmscore.rollout.odometry import LOST, Odometry, recover, steps_between
 from wmscore.rollout.revisits import revisits
@@ -32,15 +34,49 @@ def test_alignment_undoes_a_similarity_but_not_a_mirror():
     assert np.abs(align_similar(-path, target)[0] - target).mean() > 1
 
 
-def test_lost_steps_and_new_scales_are_not_the_models_error():
+def test_a_new_scale_is_not_the_models_error():
     c2w = parse_pose_string("w*5,l*5,d*5").c2w
-    steps, stretch = steps_between(c2w), np.array([1] * 4 + [LOST] * 3 + [2] * 8)
-    steps[:4, :3, 3] *= 3
-    steps[stretch == LOST] = np.eye(4)
+    steps, stretch = steps_between(c2w), np.array([1] * 7 + [2] * 8)
+    steps[:7, :3, 3] *= 3
     errors = path_errors(Odometry(steps, stretch), c2w)
     assert errors.rotation_deg.max() < 1e-6
     assert errors.position.drift.max() < 1e-9
-    assert errors.position.path_length == pytest.approx(9 * 0.08)
+
+
+@pytest.mark.parametrize("asked", "wsad")
+def test_losing_the_picture_is_no_better_than_any_motion(asked):
+    def drift(taken, stretch):
+        steps = steps_between(parse_pose_string(f"w*16,{taken}*8").c2w)
+        errors = path_errors(Odometry(steps, np.array(stretch)), parse_pose_string(f"w*16,{asked}*8").c2w)
+        return rms(errors.position.drift_percent)
+
+    lost = drift("idle", [1] * 16 + [LOST] * 8)
+    assert lost > 15
+    assert lost >= max(drift(key, [1] * 24) for key in ("w", "s", "a", "d", "idle")) - 1e-9
+
+
+@given(st.lists(st.tuples(st.sampled_from(KEYS), st.integers(1, 9)), max_size=5))
+def test_standing_still_scores_the_same_under_every_command(legs):
+    c2w = parse_pose_string("w*2," + ",".join(f"{key}*{count}" for key, count in legs)).c2w
+    still = Odometry(np.tile(np.eye(4), (len(c2w) - 1, 1, 1)), np.zeros(len(c2w) - 1, int))
+    errors, straight = path_errors(still, c2w).position, np.linspace(0, 100, len(c2w))
+    assert (rms(errors.drift_percent), errors.ate_percent) == pytest.approx((rms(straight), straight.std()))
+
+
+def test_a_straight_path_is_measured_against_its_length():
+    c2w = parse_pose_string("w*20").at_frames(81, 4)
+    errors = path_errors(Odometry(steps_between(c2w), np.ones(80, int)), c2w).position
+    assert (errors.drift_length, errors.ate_length) == pytest.approx((1.6, 1.6))
+
+
+def test_the_figures_of_papers_by_hand():
+    # Both reach 1 once scaled: (0,0,½), (0,0,1) against (½,0,0), (1,0,0), and the last is turned by 90°.
+    asked, taken = parse_pose_string("w*2").c2w, parse_pose_string("d*2", StepSizes(7)).c2w
+    taken[2, :3, :3] = Rotation.from_euler("y", 90, degrees=True).as_matrix()
+    errors = path_errors(Odometry(steps_between(taken), np.ones(2, int)), asked)
+    assert np.radians(errors.rotation_deg).sum() == pytest.approx(np.pi / 2)
+    assert errors.position.transerr == pytest.approx(1.5 * np.sqrt(2))
+    assert errors.position.cammc == pytest.approx(np.sqrt(0.5) + np.sqrt(2 + 4))
 
 
 def test_errors_per_step():
@@ -50,11 +86,13 @@ def test_errors_per_step():
     np.testing.assert_allclose(errors.rotation_deg, [0] * 8 + [6], atol=1e-6)
 
 
-def test_a_cut_is_counted_and_adds_no_drift(scored):
+def test_a_cut_is_one_step_that_was_not_obeyed(scored):
     first, second = (Shoot("w*8", seed, size=SIZE).faithful() for seed in (0, 1))
     scores = scored(first[:17] + second[17:], "w*8")
     assert (scores["unreliable_pairs"], scores["scale_breaks"]) == (1, 1)
-    assert scores["drift_percent"] < 2
+    assert scores["rpe_percent"] > 100 * 2 / 32
+    assert 1 < scores["drift_percent"] < 5
+    assert scores["collapse_frame"] == Null("no collapse")
     assert np.flatnonzero(np.isnan(scores.record("drift").frames["drift_percent"])).tolist() == [17]
 
 
@@ -128,8 +166,11 @@ def test_a_revisit_needs_position_heading_and_a_trip(pose, expected):
 
 def test_a_forced_loop_compares_the_ends_and_needs_no_lpips(scored, forward):
     frames = read(forward)
+    frames[-1] = frames[0] // 2 + 9
     scores = scored(frames, force_loop=True)
-    assert scores["loop_mse"] == pytest.approx(np.square(frames[0] - frames[-1].astype(float)).mean())
+    assert scores["loop_mse"] == pytest.approx(
+        np.square(frames[0] - frames[-1].astype(float)).mean(), rel=0.02
+    )
     assert "weights are missing" in scores["loop_lpips"].reason
 
 
@@ -140,7 +181,7 @@ def test_quality_follows_its_definitions(scored):
     scores = scored(frames)
     assert scores["quality_slope"] == pytest.approx(np.polyfit(range(8), sharpness, 1)[0])
     assert scores["quality_r"] == pytest.approx(np.corrcoef(range(8), sharpness)[0, 1])
-    assert scores["brightness_drift"] == pytest.approx(greys[-1].mean() - greys[0].mean(), abs=0.5)
+    assert scores["brightness_drift"] == pytest.approx(greys[-1].mean() - greys[0].mean())
 
 
 def test_a_passing_blur_is_no_collapse(scored, forward):

@@ -6,11 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wmscore.errors import BadInput
-from wmscore.rollout.command import KEYS, Intrinsics, assumed_intrinsics, parse_pose_string
+from wmscore.rollout.command import KEYS, Intrinsics, StepSizes, assumed_intrinsics, parse_pose_string
 
-OPPOSITES = dict(map(str.split, ("w s", "d a", "u dn", "l j", "i k", "right left", "up down")))
+OPPOSITES = dict(
+    map(
+        str.split,
+        ("w s", "d a", "u dn", "l j", "i k", "right left", "up down", "idle idle", "w+l s+j", "a+w d+s"),
+    )
+)
 OPPOSITES |= {back: there for there, back in OPPOSITES.items()}
-LEGS = st.lists(st.tuples(st.sampled_from(KEYS), st.integers(1, 40)), min_size=1, max_size=6)
+LEGS = st.lists(st.tuples(st.sampled_from([*KEYS, "w+l", "a+w"]), st.integers(1, 40)), min_size=1, max_size=6)
 
 
 def poses(legs, form="{}*{}", separator=","):
@@ -37,6 +42,22 @@ def test_one_step(keys, position, optical_axis):
 
 def test_a_step_goes_where_the_camera_looks():
     np.testing.assert_allclose(parse_pose_string("l*30,w*10").c2w[-1, :3, 3], (0.8, 0, 0), atol=1e-12)
+
+
+def test_keys_held_together_walk_a_circle_or_a_diagonal():
+    c2w = parse_pose_string("w + l*120  # once around").c2w
+    radius = 0.04 / np.sin(np.radians(1.5))
+    np.testing.assert_allclose(
+        c2w[[30, 60, 120], :3, 3] / radius, [[1, 0, 1], [2, 0, 0], [0, 0, 0]], atol=1e-9
+    )
+    np.testing.assert_allclose(
+        poses([("w+d", 10), ("w+s", 3)])[-1, :3, 3], np.array([0.8, 0, 0.8]) / np.sqrt(2)
+    )
+
+
+def test_other_step_sizes():
+    c2w = parse_pose_string("l*9,idle*2,w*2", StepSizes(0.5, 10)).c2w
+    np.testing.assert_allclose(c2w[-1, :3, 2:].T, [[1, 0, 0], [1, 0, 0]], atol=1e-12)
 
 
 @given(LEGS)
@@ -66,7 +87,9 @@ def test_frames_between_poses_are_interpolated():
     np.testing.assert_allclose(np.degrees(np.arcsin(c2w[4:, 0, 2])), [0, 0.75, 1.5, 2.25, 3], atol=1e-9)
 
 
-@pytest.mark.parametrize("text", ["", "w", "w19", "w*", "w*0", "w*-1", "w*1.5", "x*3", "w*1,,a*1", "w*1 a*1"])
+@pytest.mark.parametrize(
+    "text", ["", "w", "w19", "w*", "w*0", "w*-1", "w*1.5", "x*3", "w*1,,a*1", "w*1 a*1", "w+*1", "w+w*1"]
+)
 def test_a_bad_string_is_told_what_was_expected(text):
     with pytest.raises(BadInput, match=r"expected comma-separated KEY\*COUNT, such as w\*10,a\*5.* w s d a"):
         parse_pose_string(text)

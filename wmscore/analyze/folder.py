@@ -13,11 +13,14 @@ from wmscore.analyze.rollout import Rollout
 from wmscore.errors import Refused
 from wmscore.inputs.rows import text_of
 from wmscore.report.escaping import to_csv
+from wmscore.rollout.pose_text import tum_text
 from wmscore.schema import Null
+from wmscore.scorers.camera import RECOVERED_POSES
 
 FORMAT = 1
 METRICS_FILE = "metrics.csv"
-_FILES = ("report.md", "per_frame.csv", METRICS_FILE, *plots.PLOTS)
+PATH_FILE = "recovered_path.tum"
+_FILES = ("report.md", "per_frame.csv", METRICS_FILE, PATH_FILE, *plots.PLOTS)
 
 Row = Mapping[str, object]
 
@@ -62,6 +65,8 @@ def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
             "per_frame.csv": to_csv(["frame", *series], per_frame).encode(),
             METRICS_FILE: table([row_of(rollout)]),
         }
+        if (poses := rollout.found.arrays.get(RECOVERED_POSES)) is not None:
+            files[PATH_FILE] = tum_text(poses).encode()
     for name in _FILES:
         if name in files:
             storage.write(f"{uri}/{name}", files[name])

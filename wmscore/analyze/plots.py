@@ -22,15 +22,16 @@ def _over_frames(axes: Axes, series: np.ndarray, label: str, at_least: float) ->
 
 
 def _shade_lost(axes: Axes, series: np.ndarray) -> None:
-    if np.isnan(series).any():
-        frames, transform = np.arange(len(series)), axes.get_xaxis_transform()
-        axes.bar(frames[np.isnan(series)], 1, 1, color="#dddddd", transform=transform, label="tracking lost")
+    # The context frames have no value either.
+    lost = np.flatnonzero(np.isnan(series) & np.maximum.accumulate(np.isfinite(series)))
+    if len(lost):
+        axes.bar(lost, 1, 1, color="#dddddd", transform=axes.get_xaxis_transform(), label="tracking lost")
         axes.legend()
 
 
 def _drift(figure: Figure, rollout: Rollout) -> None:
     axes, series = figure.subplots(), rollout.found.frames["drift_percent"]
-    _over_frames(axes, series, "% of the path's length", at_least=10)
+    _over_frames(axes, series, "% of the path's reach", at_least=10)
     _shade_lost(axes, series)
     axes.set_title("Distance from the commanded position")
 
@@ -77,23 +78,33 @@ def _jitter(figure: Figure, rollout: Rollout) -> None:
 
 
 def _quality(figure: Figure, rollout: Rollout) -> None:
-    sharpness, levels = figure.subplots(1, 2)
-    _over_frames(sharpness, rollout.found.frames["sharpness"], "variance of the Laplacian", at_least=1)
+    decay, sharpness, levels = figure.subplots(1, 3)
+    _over_frames(decay, rollout.found.frames["decay"], "log ratio", at_least=0.5)
+    decay.set_title("Decay")
+    _over_frames(sharpness, rollout.found.frames["sharpness"], "", at_least=1)
     sharpness.set_title("Sharpness")
     for event, colour in (("collapse", SECOND), ("freeze", GREY)):
         if not isinstance(frame := rollout.found.scores[f"{event}_frame"], Null):
             sharpness.axvline(frame, color=colour, linestyle="--", label=f"{event} at frame {frame:.0f}")
             sharpness.legend()
-    _over_frames(levels, rollout.found.frames["brightness"], "mean level", at_least=255)
+    _over_frames(levels, rollout.found.frames["brightness"], "", at_least=255)
     levels.plot(rollout.found.frames["saturation"], color=SECOND)
     levels.legend(["brightness", "saturation"])
-    levels.set_title("Brightness and saturation")
+    levels.set_title("Mean levels")
 
 
 def _clip(figure: Figure, rollout: Rollout) -> None:
     axes = figure.subplots()
     axes.plot(rollout.found.frames["clip_mean"], color=MAIN)
     axes.set(title="Likeness to the prompt", xlabel="frame", ylabel="CLIP cosine")
+
+
+def _consistency(figure: Figure, rollout: Rollout) -> None:
+    axes = figure.subplots()
+    _over_frames(axes, rollout.found.frames["dino_first"], "DINO cosine", at_least=1)
+    axes.plot(rollout.found.frames["dino_previous"], color=SECOND)
+    axes.legend(["with the first frame", "with the one before"])
+    axes.set_title("Consistency")
 
 
 # By file name: the series or array without which there is no plot, and the drawing.
@@ -104,6 +115,7 @@ PLOTS: dict[str, tuple[str, Callable[[Figure, Rollout], None]]] = {
     "jitter_spectrum.png": ("spectrum", _jitter),
     "quality_trajectory.png": ("sharpness", _quality),
     "prompt_alignment.png": ("clip_mean", _clip),
+    "consistency.png": ("dino_first", _consistency),
 }
 
 

@@ -23,6 +23,7 @@ def findings(rollout: Rollout) -> Iterator[tuple[str, str]]:
         parts = [phrase.format(value) for value, phrase in values if not isinstance(value, Null)]
         if isinstance(headline := values[0][0], Null):
             parts.insert(0, headline.reason)
+        parts += [note for name, note in rollout.records[metric.name].notes.items() if name in metric.flags]
         yield metric.title or metric.name, "; ".join(parts)
 
 

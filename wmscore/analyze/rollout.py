@@ -17,9 +17,10 @@ from wmscore.inputs.sources import Source, pose_at, source_at
 from wmscore.inputs.video import Generation
 from wmscore.networks.weights import MissingWeights
 from wmscore.schema import Null, Record
-from wmscore.scorers import memory
+from wmscore.scorers import drift, memory
 from wmscore.scorers.base import Metric
 from wmscore.scorers.commanded import PoseOptions, laid_onto, read_command
+from wmscore.scorers.diagnostic import last_given
 from wmscore.storage import File
 from wmscore.storage.store import Store
 
@@ -64,8 +65,11 @@ def rollout_job(
     videos: dict[str, Source],
     choose_device: Callable[[str], str],
     store: Store | None = None,
+    estimate: File | None = None,
 ) -> Job:
-    def unburdened(metric: Metric) -> Metric:
+    def fitted(metric: Metric) -> Metric:
+        if metric.score is drift.score and estimate:
+            return replace(metric, options=drift.EstimateOptions(**dict(metric.options), estimate=estimate))
         spared = metric.score is memory.score and not any(
             memory.may_compare(s, metric.options) for s in samples
         )
@@ -76,8 +80,9 @@ def rollout_job(
             settings, metrics, choose_device, store=store, samples=samples, generations={CHECKPOINT: videos}
         )
 
-    suites = [metric.suite for metric in settings.registry.built_in.values()]
-    metrics = list(map(unburdened, settings.metrics_for(samples, suites, lack="--{}")))
+    # A metric outside the suite comes along with what it needs, such as a prompt.
+    chosen = settings.metrics_for(samples, ("rollout", None), lack="--{}")
+    metrics = [fitted(metric) for metric in chosen if settings.metrics or metric.suite or metric.needs]
     try:
         return job_of(metrics)
     except MissingWeights as error:
@@ -110,22 +115,35 @@ def rollouts(job: Job, settings: RolloutSettings, driver: Driver) -> Iterator[Ro
         yield replace(rollout, n_frames=n_frames, fps=settings.fps or clip.header.fps)
 
 
-def analyze(video: str, settings: RolloutSettings) -> Rollout:
-    """Scores one video in this process."""
+def _check_fit(
+    source: Source, pose: str | File | None, estimate: File | None, settings: RolloutSettings
+) -> None:
+    clip = Generation(source, settings.protocol_for())
+    if pose:
+        misfit = laid_onto(clip, None, pose, PoseOptions.of(settings), last_given(clip, settings.context))
+        if isinstance(misfit, Null):
+            raise BadInput(misfit.reason + "; --spread-poses fits any length" * misfit.own_fault)
+    if estimate:
+        drift.given_path(clip, estimate)
+
+
+def analyze(video: str, settings: RolloutSettings, estimate: str | None = None) -> Rollout:
+    """Scores one video in this process. `estimate` names a pose file with another tool's path for it."""
     source = source_at(storage.resolve(video))
     if source is None:
         raise Refused(f"there is no video, or folder of frames, at {video}")
     name = posixpath.basename(source.uri)
     pose = None if settings.pose is None else checked_pose(settings.pose)
+    path = storage.find(storage.resolve(estimate)) if estimate else None
+    if estimate and not (path and pose):
+        raise Refused("--estimate needs --pose" if path else f"there is no pose file at {estimate}")
     sample, executor = Sample(id=video, episode=video, pose=pose, prompt=settings.prompt), Executor()
     try:
-        clip, stride = Generation(source, settings.protocol_for()), PoseOptions.of(settings).frames_per_step
-        if pose and isinstance(misfit := laid_onto(clip, None, pose, stride), Null):
-            raise BadInput(misfit.reason)
+        _check_fit(source, pose, path, settings)
     except BadInput as error:
         raise Refused(f"{name}: {error}") from error
     with tempfile.TemporaryDirectory() as folder:
-        job = rollout_job(settings, [sample], {video: source}, executor.device, Store(folder))
+        job = rollout_job(settings, [sample], {video: source}, executor.device, Store(folder), path)
         (rollout,) = rollouts(job, settings, Driver(executor))
     if rollout.failure:
         raise Refused(f"{name}: {rollout.failure}")

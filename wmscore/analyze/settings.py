@@ -1,19 +1,33 @@
 """The settings of `analyze`, `batch` and `compare`."""
 
+from dataclasses import replace
+
 from pydantic import Field
 
 from wmscore.engine.options import NetworkOptions, OutputOptions, PoolOptions, ProtocolOptions
 from wmscore.options import Uri
+from wmscore.scorers.base import Metric
 from wmscore.scorers.registry import VIDEO_METRICS, MetricOptions, Registry
 
-ROLLOUT_METRICS = Registry.of(metric for metric in VIDEO_METRICS.built_in.values() if metric.title)
+
+def _without_reference(metric: Metric) -> Metric:
+    """Its scores of a generation alone."""
+    columns = tuple(column for column in metric.columns if not column.uses_reference)
+    return replace(
+        metric, columns=columns, feature_sets=(), needs=tuple(n for n in metric.needs if n != "video")
+    )
+
+
+ROLLOUT_METRICS = Registry.of(_without_reference(m) for m in VIDEO_METRICS.built_in.values() if m.title)
 
 
 class RolloutSettings(NetworkOptions, ProtocolOptions, MetricOptions, OutputOptions):
     topic = "What the model was given"
     registry = ROLLOUT_METRICS
 
-    pose: str | None = Field(None, description="A minWM pose string, such as w*10,a*5, or a pose file.")
+    pose: str | None = Field(
+        None, description="A pose string, such as w*10,a+l*5, or a file of poses or actions."
+    )
     prompt: str | None = Field(None, description="The text that the video was generated from; adds clip.")
     fps: float | None = Field(None, gt=0, description="The frame rate, where the file's is wrong or absent.")
 

@@ -33,18 +33,20 @@ def _output_flag(default: str) -> Callable[[F], F]:
 @click.option(
     "--reference", help="A real video of the same camera path, whose scores are shown as the floor."
 )
+@click.option("--estimate", help="A pose file with another tool's path for the video, to score instead.")
 @rollout_flags()
-def analyze(video: str, reference: str | None, **flags: Any) -> None:
+def analyze(video: str, reference: str | None, estimate: str | None, **flags: Any) -> None:
     """Diagnose one rollout: camera drift, jitter, memory and quality decay.
 
-    VIDEO is a video file or a folder of frames. Writes report.md, metrics.csv, per_frame.csv and plots.
+    VIDEO is a video file or a folder of frames. Writes report.md, metrics.csv, per_frame.csv, plots and
+    the recovered path.
     """
     settings = RolloutSettings.checked(flags)
     from wmscore.analyze import folder, report, rollout
     from wmscore.results.wording import printable
 
     floor = rollout.analyze(reference, settings) if reference else None
-    diagnosed = rollout.analyze(video, settings)
+    diagnosed = rollout.analyze(video, settings, estimate)
     storage.check_writable(settings.out)
     folder.write(settings.out, diagnosed, floor)
     for title, sentence in report.findings(diagnosed):

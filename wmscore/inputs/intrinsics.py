@@ -39,3 +39,19 @@ class Intrinsics(NamedTuple):
             raise BadInput(f"expected a 3×3 matrix of intrinsics; got the shape {matrix.shape}")
         (fx, _, cx), (_, fy, cy), _ = matrix
         return cls.checked(fx / width, fy / height, cx / width, cy / height)
+
+    @classmethod
+    def of_unknown_frame(cls, fx: float, fy: float, cx: float, cy: float) -> Self:
+        """From fractions, or from pixels of a frame whose centre is the principal point."""
+        if min(cx, cy) <= 1:
+            return cls.checked(fx, fy, cx, cy)
+        return cls.checked(fx / (2 * cx), fy / (2 * cy), 0.5, 0.5)
+
+    def cropped(self, left: float, top: float, width: float, height: float) -> Self:
+        """Of a box within the frame, in shares of it. The principal point may lie outside."""
+        return type(self)(
+            self.fx / width, self.fy / height, (self.cx - left) / width, (self.cy - top) / height
+        )
+
+    def __str__(self) -> str:
+        return ",".join(f"{value:.4g}" for value in self)

@@ -4,6 +4,7 @@ A point is a row of seven numbers: the place it was first seen from, a unit dire
 inverse of its distance. That form holds points at infinity, and cameras that only turn.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numba
@@ -194,33 +195,76 @@ def _tangents(directions: np.ndarray) -> np.ndarray:
     return np.stack([1 + sign * x * x * a, sign * b, -sign * x, b, sign + y * y * a, -y], 1).reshape(-1, 2, 3)
 
 
+class _Problem:
+    """The robust cost of a set of sightings, and its linear model around a state."""
+
+    def __init__(
+        self, seen: Sightings, n_fixed: int, scale_px: float, trust: np.ndarray, usual: float
+    ) -> None:
+        self.seen, self.n_fixed, self.scale_px, self.trust, self.usual = seen, n_fixed, scale_px, trust, usual
+        self.prior = (_PRIOR_PX / usual) ** 2
+
+    def evaluate(self, state: Bundle) -> tuple[np.ndarray, np.ndarray, float]:
+        """The residuals, their weights and the cost."""
+        residuals = _residuals(*state, self.seen)
+        excess = 1 + _squares(residuals) / self.scale_px**2
+        pull = self.prior * np.square(state.points[:, NEARNESS] - self.usual).sum()
+        return residuals, self.trust / excess, self.scale_px**2 * (self.trust * np.log(excess)).sum() + pull
+
+    def step(
+        self, state: Bundle, residuals: np.ndarray, weights: np.ndarray, damping: float, pulled: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and the step that cancels the residuals: six numbers a camera, three a point."""
+        seen, n_fixed, nearness = self.seen, self.n_fixed, state.points[:, NEARNESS]
+        tangents = _tangents(state.points[:, DIRECTION])
+        of_camera, of_point, between = _normal_equations(state, seen, residuals, weights, n_fixed, tangents)
+        of_point[:, 2, 3] += pulled * self.prior * (nearness - self.usual)
+        # A point that is pushed beyond infinity stays there.
+        pinned = (nearness <= 0) & ((of_point[:, 2, 3] > 0) | (not pulled))
+        of_point[:, 2, 2] += self.prior * np.where(pinned, 1e12, 1)
+        for blocks in (of_camera[:, :, :6], of_point[:, :, :3]):
+            diagonal = np.einsum("nii->ni", blocks)
+            diagonal += damping * diagonal + 1e-6
+
+        n_free = len(of_camera)
+        system, gradient, inverses = _eliminate_points(of_point, between, seen, n_fixed, n_free)
+        system += np.tril(system, -1).T
+        each = np.arange(n_free)
+        system.reshape(n_free, 6, n_free, 6)[each, :, each] += of_camera[:, :, :6]
+        camera_steps = -np.linalg.solve(system, gradient + of_camera[:, :, 6].ravel())
+        gradients = _point_gradients(of_point, between, seen, n_fixed, camera_steps.reshape(n_free, 6))
+        point_steps = -np.einsum("pij,pj->pi", inverses, gradients)
+        return (
+            np.r_[of_camera[:, :, 6].ravel(), of_point[:, :, 3].ravel()],
+            np.r_[camera_steps, point_steps.ravel()],
+        )
+
+    def moved(self, state: Bundle, step: np.ndarray) -> Bundle:
+        rotations, centres, points = (part.copy() for part in state)
+        of_cameras, of_points = (
+            step[: -3 * len(points)].reshape(-1, 6),
+            step[-3 * len(points) :].reshape(-1, 3),
+        )
+        free = slice(self.n_fixed, None)
+        rotations[free] = Rotation.from_rotvec(of_cameras[:, :3]).as_matrix() @ rotations[free]
+        centres[free] += of_cameras[:, 3:]
+        directions = points[:, DIRECTION]
+        directions += np.einsum("pi,pij->pj", of_points[:, :2], _tangents(directions))
+        points[:, NEARNESS] = np.maximum(points[:, NEARNESS] + of_points[:, 2], 0)
+        points[:, 3:] /= np.sqrt(np.einsum("pi,pi->p", directions, directions))[:, None]
+        return Bundle(rotations, centres, points)
+
+
 def adjust(
     bundle: Bundle, seen: Sightings, n_fixed: int, scale_px: float, iterations: int, trust: np.ndarray
 ) -> Bundle:
     """Moves the points, and the cameras after the first `n_fixed`. `trust` weighs each sighting."""
-    usual, extent = usual_nearness(bundle.points), _extent(bundle)
-    prior = (_PRIOR_PX / usual) ** 2
-
-    def evaluate(state: Bundle) -> tuple[np.ndarray, np.ndarray, float]:
-        residuals = _residuals(*state, seen)
-        excess = 1 + _squares(residuals) / scale_px**2
-        pull = prior * np.square(state.points[:, NEARNESS] - usual).sum()
-        return residuals, trust / excess, scale_px**2 * (trust * np.log(excess)).sum() + pull
-
-    residuals, weights, cost = evaluate(bundle)
+    problem, extent = _Problem(seen, n_fixed, scale_px, trust, usual_nearness(bundle.points)), _extent(bundle)
+    residuals, weights, cost = problem.evaluate(bundle)
     damping = 1e-5
     for _ in range(iterations):
-        tangents = _tangents(bundle.points[:, DIRECTION])
-        of_camera, of_point, between = _normal_equations(bundle, seen, residuals, weights, n_fixed, tangents)
-        nearness = bundle.points[:, NEARNESS]
-        of_point[:, 2, 3] += prior * (nearness - usual)
-        # A point that is pushed beyond infinity stays there.
-        of_point[:, 2, 2] += prior * np.where((nearness <= 0) & (of_point[:, 2, 3] > 0), 1e12, 1)
-        for blocks in (of_camera[:, :, :6], of_point[:, :, :3]):
-            diagonal = np.einsum("nii->ni", blocks)
-            diagonal += damping * diagonal + 1e-6
-        moved = _step(bundle, seen, n_fixed, tangents, of_camera, of_point, between)
-        trial = evaluate(moved)
+        moved = problem.moved(bundle, problem.step(bundle, residuals, weights, damping)[1])
+        trial = problem.evaluate(moved)
         gain = cost - trial[2]
         if gain > 0:
             bundle, (residuals, weights, cost) = moved, trial
@@ -228,6 +272,34 @@ def adjust(
             break
         damping = max(damping / 10, 1e-8) if gain > 0 else max(damping * 30, 1e-4)
     return _resized(bundle, extent / _extent(bundle)) if n_fixed == 1 and extent > 0 else bundle
+
+
+class FocalModel(NamedTuple):
+    """How the cost changes with the logarithms of the two focal lengths, when cameras and points follow."""
+
+    curvature: np.ndarray  # (2,2)
+    slope: np.ndarray
+    # The bundle that goes with such a change.
+    following: Callable[[np.ndarray], Bundle]
+
+
+def focal_model(bundle: Bundle, seen: Sightings, scale_px: float, trust: np.ndarray) -> FocalModel:
+    """A focal length's derivative is cancelled as residuals are; what is left of it shows that length."""
+    problem = _Problem(seen, 1, scale_px, trust, usual_nearness(bundle.points))
+    residuals, weights, _ = problem.evaluate(bundle)
+    derivatives = np.moveaxis(seen.to_px * residuals[:, None, 2:4], 2, 0)
+    step = problem.step(bundle, residuals, weights, 1e-8)[1]
+    gradients, steps = np.swapaxes(
+        [problem.step(bundle, np.c_[each, residuals[:, 2:]], weights, 1e-8, False) for each in derivatives],
+        0,
+        1,
+    )
+    weighted = (derivatives * weights[:, None]).reshape(2, -1)
+    return FocalModel(
+        curvature=weighted @ derivatives.reshape(2, -1).T + gradients @ steps.T,
+        slope=weighted @ residuals[:, :2].ravel() + gradients @ step,
+        following=lambda change: problem.moved(bundle, step + change @ steps),
+    )
 
 
 def _extent(bundle: Bundle) -> float:
@@ -240,31 +312,3 @@ def _resized(bundle: Bundle, factor: float) -> Bundle:
     points[:, ORIGIN] = anchor + factor * (points[:, ORIGIN] - anchor)
     points[:, NEARNESS] /= factor
     return Bundle(bundle.rotations, anchor + factor * (bundle.centres - anchor), points)
-
-
-def _step(
-    bundle: Bundle,
-    seen: Sightings,
-    n_fixed: int,
-    tangents: np.ndarray,
-    of_camera: np.ndarray,
-    of_point: np.ndarray,
-    between: np.ndarray,
-) -> Bundle:
-    n_free = len(of_camera)
-    system, gradient, inverses = _eliminate_points(of_point, between, seen, n_fixed, n_free)
-    system += np.tril(system, -1).T
-    each = np.arange(n_free)
-    system.reshape(n_free, 6, n_free, 6)[each, :, each] += of_camera[:, :, :6]
-    camera_steps = -np.linalg.solve(system, gradient + of_camera[:, :, 6].ravel()).reshape(n_free, 6)
-    gradients = _point_gradients(of_point, between, seen, n_fixed, camera_steps)
-    point_steps = -np.einsum("pij,pj->pi", inverses, gradients)
-
-    rotations, centres, points = (part.copy() for part in bundle)
-    rotations[n_fixed:] = Rotation.from_rotvec(camera_steps[:, :3]).as_matrix() @ rotations[n_fixed:]
-    centres[n_fixed:] += camera_steps[:, 3:]
-    directions = points[:, DIRECTION] + np.einsum("pi,pij->pj", point_steps[:, :2], tangents)
-    points[:, DIRECTION] = directions
-    points[:, NEARNESS] = np.maximum(points[:, NEARNESS] + point_steps[:, 2], 0)
-    points[:, 3:] /= np.sqrt(np.einsum("pi,pi->p", directions, directions))[:, None]
-    return Bundle(rotations, centres, points)

@@ -9,11 +9,18 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from wmscore.errors import BadInput
+from wmscore.rollout import look
 
 MIN_FRAMES = 3
 LASTING_FRAMES = 5
 SUDDEN_DROP = 0.4
 SLOW_DROP = 0.25
+# A frame shows nothing where its cells deviate by fewer grey levels than this.
+BLANK_LEVELS = 1.5
+# It is noise where coarse shapes hold less than this share of its variance,
+NOISE_SHARE = 0.25
+# or where its cells correlate less than this with those of the frame before, at any shift.
+UNRELATED = 0.35
 # Beyond this most of the first view has left the frame, and magnification excuses nothing more.
 MAX_ZOOM = 2.0
 
@@ -37,6 +44,9 @@ class FrameStatistics:
     frozen: np.ndarray
     # Magnifying the first frame by z divides its sharpness by z to this power.
     zoom_exponent: float
+    # Whether it is blank, or noise, or has nothing to do with the one before.
+    broken: np.ndarray
+    cells: np.ndarray  # see `look.cell_statistics`
 
 
 class Line(NamedTuple):
@@ -77,9 +87,20 @@ def _noise(grey: np.ndarray) -> float:
     return float(np.sort(blocks, axis=None)[blocks.size // 4] * np.sqrt(np.pi / 2) / 6)
 
 
+def _is_broken(grey: np.ndarray, cells: np.ndarray, cells_before: np.ndarray) -> bool:
+    if cells.std() < BLANK_LEVELS or cells.var() < NOISE_SHARE * _variance(grey):
+        return True
+    rows, columns = np.array(cells.shape) // 4
+    middle = cells[rows:-rows, columns:-columns]
+    return bool(
+        middle.std() > BLANK_LEVELS
+        and cv2.matchTemplate(cells_before, middle, cv2.TM_CCOEFF_NORMED).max() < UNRELATED
+    )
+
+
 def frame_statistics(frames: Iterable[np.ndarray]) -> FrameStatistics:
     """Measures (H,W,3) uint8 RGB frames, holding two at a time."""
-    rows, previous, zoom_exponent = [], None, 0.0
+    rows, cells, previous, zoom_exponent = [], [], None, 0.0
     for frame in frames:
         grey = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)
         levels = grey.astype(np.float32)
@@ -92,9 +113,23 @@ def frame_statistics(frames: Iterable[np.ndarray]) -> FrameStatistics:
             # A codec stirs a still picture a little.
             frozen = bool(np.count_nonzero(cv2.absdiff(grey, previous) > 6) < 5e-4 * grey.size)
         sharpness, previous = _sharpness(grey), grey
-        rows.append((sharpness, sharpness / (coarse + 0.05), brightness, saturation, _noise(grey), frozen))
-    sharp, fine, bright, saturated, noise, still = np.reshape(rows, (-1, 6)).T
-    return FrameStatistics(sharp, fine, bright, saturated, noise, still.astype(bool), zoom_exponent)
+        cells.append(look.cell_statistics(frame, grey))
+        broken = _is_broken(grey, cells[-1][..., look.GREY], cells[-2:][0][..., look.GREY])
+        rows.append(
+            (sharpness, sharpness / (coarse + 0.05), brightness, saturation, _noise(grey), frozen, broken)
+        )
+    sharp, fine, bright, saturated, noise, still, dead = np.reshape(rows, (-1, 7)).T
+    return FrameStatistics(
+        sharp,
+        fine,
+        bright,
+        saturated,
+        noise,
+        still.astype(bool),
+        zoom_exponent,
+        dead.astype(bool),
+        np.array(cells),
+    )
 
 
 def line_through(series: np.ndarray) -> Line:
@@ -113,7 +148,13 @@ def _starting(series: np.ndarray) -> float:
     return float(np.median(series[: np.clip(len(series) // 4, 1, 8)]))
 
 
-def _collapse(statistics: FrameStatistics, magnification: np.ndarray) -> int | None:
+def _breakdown(broken: np.ndarray) -> int | None:
+    """The first of broken frames that last, or that end the clip. A cut breaks only one."""
+    lasting = sliding_window_view(np.r_[broken[1:], [broken[-2:].all()] * LASTING_FRAMES], LASTING_FRAMES)
+    return next((int(frame) + 1 for frame in np.flatnonzero(lasting.all(axis=1))), None)
+
+
+def _blurring(statistics: FrameStatistics, magnification: np.ndarray) -> int | None:
     """The first frame of a drop that is large and lasts, whether sudden or slow."""
     sharpness, fineness = statistics.sharpness, statistics.fineness * magnification
     if len(sharpness) <= LASTING_FRAMES:
@@ -144,10 +185,11 @@ def quality_decay(statistics: FrameStatistics, zoom: np.ndarray) -> Decay:
     # Magnification may excuse a loss, but never counts as a gain.
     unzoomed = np.maximum(sharpness, np.minimum(sharpness * magnification**statistics.zoom_exponent, start))
     last_change = int(np.flatnonzero(~statistics.frozen)[-1])
+    failures = (_breakdown(statistics.broken), _blurring(statistics, magnification))
     return Decay(
         sharpness=line,
         slope_percent=100 * line.slope / start if start > 0 else None,
         unzoomed_slope_percent=100 * line_through(unzoomed).slope / start if start > 0 else None,
-        collapse_frame=_collapse(statistics, magnification),
+        collapse_frame=min(filter(None, failures), default=None),
         freeze_frame=last_change + 1 if len(sharpness) - last_change > LASTING_FRAMES else None,
     )

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from wmscore.rollout.command import Intrinsics, poses_from
+from wmscore.rollout.overlay import scene_tracks
 from wmscore.rollout.structure import Map, reconstruct
-from wmscore.rollout.tracking import Tracks, track
-from wmscore.rollout.views import MIN_TRACKS, ORIGIN_POSE, Pose, Views
+from wmscore.rollout.tracking import MIN_TRACKS, Tracks
+from wmscore.rollout.views import ORIGIN_POSE, Pose, Views
 
 LOST, TURNING = -1, 0
 
@@ -26,6 +27,9 @@ class Odometry:
     stretch: np.ndarray
     # How far tracks lie from where their map puts them, by the median. None where there is no map.
     reprojection_px: float | None = None
+
+    def since(self, frame: int) -> "Odometry":
+        return Odometry(self.steps[frame:], self.stretch[frame:], self.reprojection_px)
 
 
 def chain(steps: np.ndarray) -> np.ndarray:
@@ -42,7 +46,7 @@ def steps_between(c2w: np.ndarray) -> np.ndarray:
 
 def recover(frames: Iterable[np.ndarray], intrinsics: Intrinsics) -> Odometry:
     """The camera's motion through (H,W,3) uint8 RGB frames. The same frames always give the same result."""
-    return solve(track(frames), intrinsics)
+    return solve(scene_tracks(frames)[0], intrinsics)
 
 
 def solve(tracks: Tracks, intrinsics: Intrinsics) -> Odometry:

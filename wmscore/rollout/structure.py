@@ -7,7 +7,8 @@ import numpy as np
 
 from wmscore.rollout import bundle
 from wmscore.rollout.bundle import DIRECTION, NEARNESS, ORIGIN, Bundle, Sightings
-from wmscore.rollout.views import MIN_TRACKS, ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
+from wmscore.rollout.tracking import MIN_TRACKS
+from wmscore.rollout.views import ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
 
 KEYFRAME_FLOW_PX = 6.0
 # A shift of the whole picture shows no depth. Counted in full, a shake would fill the map with such frames.
@@ -21,6 +22,8 @@ HEAD_KEYFRAMES = 12
 LOCAL_WINDOW = 5
 WIDE_WINDOW = 40
 NEAR_POINTS = 60
+# A turn this wide, with less travel than this share of the scene's depth, carries no scale.
+SPIN_DEG, SPIN_TRAVEL = 45.0, 0.15
 
 
 def _bundle(poses: list[Pose], points: np.ndarray) -> Bundle:
@@ -30,6 +33,17 @@ def _bundle(poses: list[Pose], points: np.ndarray) -> Bundle:
 def _across(directions: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """The part of each vector at right angles to its unit direction."""
     return vectors - directions * np.einsum("ni,ni->n", directions, vectors)[:, None]
+
+
+def robust_loss(state: Bundle, seen: Sightings, polish: bool) -> tuple[float, np.ndarray]:
+    """Its scale and each sighting's weight follow the errors at hand: a generated scene is not rigid."""
+    squares = bundle.squared_errors_px(state, seen)
+    typical = max(float(np.median(squares)), 0.05**2)
+    if not polish:
+        return max(3 * np.sqrt(typical), LOSS_PX), np.ones(len(squares))
+    # A track that slides, or sits on something that moves, is off in all of its frames.
+    per_track = np.bincount(seen.point, squares) / (np.bincount(seen.point) - 1.5)
+    return 3 * np.sqrt(typical), 1 / (1 + per_track[seen.point] / (4 * typical))
 
 
 class Map:
@@ -88,14 +102,7 @@ class Map:
         n_fixed = max(len(self.frames) - window - first, 1)
         ids, seen = self._sightings(self.frames[first:], n_fixed)
         state = _bundle(self.poses[first:], self.points[ids])
-        # The loss follows the errors at hand: a generated scene is less rigid than a filmed one.
-        squares = bundle.squared_errors_px(state, seen)
-        typical = max(float(np.median(squares)), 0.05**2)
-        trust, scale_px = np.ones(len(squares)), max(3 * np.sqrt(typical), 0 if polish else LOSS_PX)
-        if polish:
-            # A track that slides, or sits on something that moves, is off in all of its frames.
-            per_track = np.bincount(seen.point, squares) / (np.bincount(seen.point) - 1.5)
-            trust = 1 / (1 + per_track[seen.point] / (4 * typical))
+        scale_px, trust = robust_loss(state, seen, polish)
         state = bundle.adjust(state, seen, n_fixed, scale_px, iterations, trust)
         self.poses[first:] = map(Pose, state.rotations, state.centres)
         self.points[ids] = state.points
@@ -112,6 +119,10 @@ class Map:
         )
         parallax = np.linalg.norm(baseline, axis=1) * state.points[:, NEARNESS]
         self.has_depth[ids] = fits & (self.has_depth[ids] | (parallax > DEPTH_KNOWN_PX * self.views.pixel))
+
+    def as_bundle(self) -> tuple[Bundle, Sightings]:
+        ids, seen = self._sightings(self.frames, n_fixed=1)
+        return _bundle(self.poses, self.points[ids]), seen
 
     def misfit(self, n_keyframes: int) -> float:
         """The mean robust error in the first keyframes, by which rival maps of them are compared."""
@@ -189,11 +200,20 @@ def _start(views: Views, frames: list[int]) -> Map | None:
     return built
 
 
+def _spins(built: Map, pose: Pose) -> bool:
+    """Whether the camera has turned on the spot. Noise then passes for parallax, and the scale runs away."""
+    for earlier in reversed(built.poses[-WIDE_WINDOW:]):
+        if earlier.rotation[2] @ pose.rotation[2] < np.cos(np.radians(SPIN_DEG)):
+            return bool(np.linalg.norm(earlier.centre - pose.centre) * built.usual_nearness < SPIN_TRAVEL)
+    return False
+
+
 def _extend(built: Map, keyframes: Iterable[int]) -> None:
-    """Adds keyframes until one sees too few points of known depth."""
+    """Adds keyframes for as long as they see enough points of known depth."""
     for frame in keyframes:
         pose = built.locate(frame, only_with_depth=True)
-        if pose is None:
+        # The last frames are too few for a map of their own.
+        if pose is None or (_spins(built, pose) and frame + START_KEYFRAMES < len(built.views)):
             return
         built.add(frame, pose)
         built.adjust(LOCAL_WINDOW, iterations=3)

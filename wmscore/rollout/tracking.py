@@ -12,7 +12,7 @@ from wmscore.rollout import large_motion, patches
 
 MAX_PIXELS = 640 * 368
 GRID_CELLS = 1200
-MAX_TRACKS = 600
+MIN_TRACKS, MAX_TRACKS = 12, 600
 MIN_CORRELATION = 0.8
 FRESH_CORRELATION = 0.9
 MAX_STRETCH = 2.0
@@ -29,6 +29,21 @@ class Tracks:
     xy_px: list[np.ndarray]
     certainty: list[np.ndarray]
     size: tuple[int, int]
+
+    @property
+    def count(self) -> int:
+        return max((int(ids[-1]) + 1 for ids in self.ids if len(ids)), default=0)
+
+    def since(self, frame: int) -> "Tracks":
+        return Tracks(self.ids[frame:], self.xy_px[frame:], self.certainty[frame:], self.size)
+
+    def shared(self, a: int, b: int) -> list[np.ndarray]:
+        """The rows, in each of two frames, of the tracks that are in both."""
+        return list(np.intersect1d(self.ids[a], self.ids[b], assume_unique=True, return_indices=True)[1:])
+
+    def matches(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        in_a, in_b = self.shared(a, b)
+        return self.xy_px[a][in_a], self.xy_px[b][in_b]
 
 
 def track(frames: Iterable[np.ndarray]) -> Tracks:

@@ -8,7 +8,6 @@ import numpy as np
 from wmscore.rollout.command import Intrinsics
 from wmscore.rollout.tracking import Tracks
 
-MIN_TRACKS = 12
 PARALLAX_PX = 1.0
 INEXACT_PX = 0.4
 UNIT_CAMERA = {"model": "SIMPLE_PINHOLE", "params": [1.0, 0.0, 0.0], "width": 1, "height": 1}
@@ -64,13 +63,13 @@ class Views:
         self.ids = tracks.ids
         self.xy = [(xy - centre_px) / self.focal_px for xy in tracks.xy_px]
         self.to_px = [certainty * self.focal_px for certainty in tracks.certainty]
-        self.n_tracks = max((int(ids[-1]) + 1 for ids in self.ids if len(ids)), default=0)
+        self.n_tracks, self._shared = tracks.count, tracks.shared
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def matches(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        _, in_a, in_b = np.intersect1d(self.ids[a], self.ids[b], assume_unique=True, return_indices=True)
+        in_a, in_b = self._shared(a, b)
         return self.xy[a][in_a], self.xy[b][in_b]
 
     def n_shared(self, a: int, b: int) -> int:

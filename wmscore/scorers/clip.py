@@ -50,7 +50,7 @@ def score(pair: Pair) -> Record:
     prompt = _prompt(pair)
     if isinstance(prompt, Null):
         return METRIC.unmeasured(prompt)
-    if nulls := too_short(pair, _COLUMNS, pair.context + 2):
+    if nulls := too_short(pair, _COLUMNS, min(pair.context, 1) + 2):
         return Record(nulls)
     model, clip = pair.networks[NAME], pair.generation
     text, was_cut = model.encode_text(prompt)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from wmscore import Clip, Metric, Null, Options, Pair, Record
 from wmscore.errors import BadInput
-from wmscore.inputs.intrinsics import Intrinsics
-from wmscore.options import AlwaysInKey
+from wmscore.rollout.conventions import convention_words
+from wmscore.scorers.diagnostic import last_given
+from wmscore.scorers.framing import view_aspect
 
 if TYPE_CHECKING:
     from wmscore.rollout.command import Command
@@ -22,100 +23,124 @@ POSE_ERROR = "pose_error"
 
 
 class PoseOptions(Options):
-    frames_per_step: Annotated[int | None, AlwaysInKey] = Field(
+    frames_per_step: int | None = Field(
         None, ge=1, description="Video frames from one commanded pose to the next. Default: inferred."
     )
-
-
-class CameraOptions(PoseOptions):
-    intrinsics: Annotated[str | None, AlwaysInKey] = Field(
+    spread_poses: bool = Field(
+        False, description="Spread the poses evenly over the generated frames, whatever their number."
+    )
+    pose_convention: str | None = Field(
         None,
-        description="FX,FY,CX,CY as fractions of the frame's width and height. Default: the pose file's, "
-        "or minWM's.",
+        description="How to read pose files: c2w or w2c, the axes opencv, opengl or ned, or both, as in "
+        "w2c,opengl. Default: the format's own.",
+    )
+    step_length: float | None = Field(None, gt=0, description="The travel of one key's step. Default: 0.08.")
+    step_degrees: float | None = Field(
+        None, gt=0, lt=180, description="The turn of one key's step. Default: 3, and 1.5 for 0.1 of a mouse."
     )
 
-    @field_validator("intrinsics", mode="before")
+    @field_validator("pose_convention")
     @classmethod
-    def _four_fractions(cls, value: object) -> str | None:
-        return None if value is None else ",".join(map(str, Intrinsics.parse(str(value))))
+    def _known_words(cls, value: str | None) -> str | None:
+        return None if value is None else ",".join(convention_words(value))
+
+
+def pose_options(options: Any) -> PoseOptions:
+    """That part of a metric's options, by which metrics share a command."""
+    return PoseOptions(**{name: getattr(options, name) for name in PoseOptions.model_fields})
 
 
 @dataclass(frozen=True)
 class Commanded:
-    # One pose per scored frame.
-    c2w: np.ndarray
-    frames_per_step: int
-    intrinsics: Intrinsics | None
-    description: str
+    command: Command
+    stride: float
+    # The frame of the command's first pose: 0, or the last that the model was given.
+    first_frame: int
+    n_frames: int
+
+    @property
+    def frames_per_step(self) -> int:
+        return max(round(self.stride), 1)
+
+    @property
+    def description(self) -> str:
+        n_poses = len(self.command.c2w)
+        if n_poses == 1:
+            return "a fixed camera"
+        parts = [f"{n_poses} poses", f"frames_per_step {self.stride:.4g}"]
+        if self.first_frame:
+            parts.append(f"from frame {self.first_frame}")
+        if self.command.convention:
+            parts.append(f"read as {self.command.convention}")
+        spanned = self.first_frame + round((n_poses - 1) * self.stride) + 1
+        if spanned > self.n_frames + self.command.may_end_early:
+            parts.append(f"cut from {spanned} frames to the first {self.n_frames}")
+        return ", ".join(parts)
+
+    def since(self, frame: int) -> np.ndarray:
+        """The pose of each scored frame from this one on, relative to its own."""
+        c2w = self.command.at_frames(self.n_frames - self.first_frame, self.stride)[
+            frame - self.first_frame :
+        ]
+        return np.linalg.inv(c2w[0]) @ c2w
+
+    def read_as(self, convention: str) -> Commanded:
+        return replace(self, command=self.command.read_as(convention))
 
 
-def read_command(pose: str | File, size: tuple[int, int] | None = None) -> Command:
-    from wmscore.rollout.command import parse_pose_string
+def read_command(
+    pose: str | File, size: tuple[int, int] | None = None, options: Any = None, aspect: float = 1.0
+) -> Command:
+    from wmscore.rollout.command import STEP_LENGTH, StepSizes, parse_pose_string
     from wmscore.rollout.pose_files import parse_pose_file
 
+    options = options or PoseOptions()
+    sizes = StepSizes(options.step_length or STEP_LENGTH, options.step_degrees)
     if isinstance(pose, str):
-        return parse_pose_string(pose)
+        return parse_pose_string(pose, sizes)
     try:
-        return parse_pose_file(pose.read(), size)
+        command = parse_pose_file(pose.read(), size, sizes, aspect)
     except BadInput as error:
         raise BadInput(f"{pose.name}: {error}") from error
+    return command.read_as(options.pose_convention) if options.pose_convention else command
 
 
 def commanded(pair: Pair) -> Commanded | Null | None:
     """None where the sample has no pose, and the reason where its pose cannot be used."""
-    pose, stride = pair.sample.pose, pair.options.frames_per_step
-    return None if pose is None else pair.generation.once(laid_onto, pair.reference, pose, stride)
+    if pair.sample.pose is None:
+        return None
+    options, start = pose_options(pair.options), last_given(pair.generation, pair.context)
+    return pair.generation.once(laid_onto, pair.reference, pair.sample.pose, options, start)
 
 
-def without_command(metric: Metric, fault: Null | None, advice: str = "") -> Record:
+def without_command(metric: Metric, fault: Null | None) -> Record:
     notes = {POSE_ERROR: fault.reason} if fault else {}
-    return Record(metric.unmeasured(fault or Null(f"no pose was given{advice}")).scores, notes=notes)
-
-
-def camera_of(pair: Pair, command: Commanded) -> tuple[Intrinsics, dict[str, str]]:
-    """The intrinsics, and a note where they had to be assumed."""
-    from wmscore.rollout.command import assumed_intrinsics
-
-    if pair.sample.intrinsics:
-        return pair.sample.intrinsics, {}
-    if pair.options.intrinsics:
-        return Intrinsics.parse(pair.options.intrinsics), {}
-    if command.intrinsics:
-        return command.intrinsics, {}
-    intrinsics, note = assumed_intrinsics(pair.generation.header.width, pair.generation.header.height)
-    return intrinsics, {"intrinsics": note}
+    return Record(metric.unmeasured(fault or Null("no pose was given")).scores, notes=notes)
 
 
 def laid_onto(
-    generation: Clip, reference: Clip | None, pose: str | File, frames_per_step: int | None
+    generation: Clip, reference: Clip | None, pose: str | File, options: PoseOptions, start: int
 ) -> Commanded | Null:
-    n_frames = generation.length
+    """Poses must span the file of the generation or of the reference, although a window is scored.
+
+    They begin at frame 0, or else at `start`, the last frame that the model was given.
+    """
     size = (reference.header.width, reference.header.height) if reference else None
     try:
-        command = read_command(pose, size)
+        command = read_command(pose, size, options, view_aspect(generation, reference))
     except BadInput as error:
         return Null(str(error))
-    stride = _stride(generation, reference, command, frames_per_step)
-    if isinstance(stride, Null):
-        return stride
-    description = (
-        f"{len(command.c2w)} poses, frames_per_step {stride}" if len(command.c2w) > 1 else "a fixed camera"
-    )
-    if (spanned := (len(command.c2w) - 1) * stride + 1) > n_frames:
-        description += f", cut from {spanned} frames to the first {n_frames}"
-    return Commanded(command.at_frames(n_frames, stride), stride, command.intrinsics, description)
-
-
-def _stride(generation: Clip, reference: Clip | None, command: Command, stated: int | None) -> int | Null:
-    """Poses must span the whole file of the generation or of the reference, although a window is scored."""
     n_frames, n_poses = generation.length, len(command.c2w)
     if n_poses == 1 or (command.one_per_frame and n_poses >= n_frames):
-        return 1
+        return Commanded(command, 1, 0, n_frames)
+    if options.spread_poses and n_frames > 1:
+        return Commanded(command, (generation.full_length - 1 - start) / (n_poses - 1), start, n_frames)
     misfits = []
-    for clip in filter(None, (generation, reference)):
-        length = clip.full_length
-        try:
-            return command.stride(length, stated)
-        except BadInput as error:
-            misfits.append(str(error))
+    for first in (0, start):
+        for clip in filter(None, (generation, reference)):
+            length = clip.full_length - first
+            try:
+                return Commanded(command, command.stride(length, options.frames_per_step), first, n_frames)
+            except BadInput as error:
+                misfits.append(str(error))
     return Null(misfits[0], own_fault=reference is None)

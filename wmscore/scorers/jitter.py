@@ -3,8 +3,9 @@
 import numpy as np
 
 from wmscore import Metric, Null, Pair, Record
-from wmscore.scorers.commanded import CameraOptions, camera_of, commanded
-from wmscore.scorers.diagnostic import column, flow_of, or_null, too_short
+from wmscore.scorers.camera import CameraOptions, camera_of
+from wmscore.scorers.commanded import commanded
+from wmscore.scorers.diagnostic import column, flow_of, from_frame_zero, last_given, or_null, too_short
 
 _COLUMNS = (
     column(
@@ -37,22 +38,23 @@ _COLUMNS = (
 )
 
 
-def _shakes(pair: Pair) -> np.ndarray | Null:
+def _shakes(pair: Pair, start: int) -> np.ndarray | Null:
     """Per frame but the first and last; NaN where the command changes suddenly."""
     from wmscore.rollout.drift import abrupt_changes
     from wmscore.rollout.flow import flow_of_turns, shakes_px
 
     command = commanded(pair)
     if command is None:
-        return shakes_px(pair.generation.once(flow_of))
+        return shakes_px(pair.generation.once(flow_of, start))
     if isinstance(command, Null):
         return command
-    asked = abrupt_changes(command.c2w, command.frames_per_step)
+    c2w = command.since(start)
+    asked = abrupt_changes(c2w, command.frames_per_step)
     if asked.all():
         return Null("the command changes speed at every frame")
     height, width = pair.generation.size
-    turning = flow_of_turns(command.c2w[:, :3, :3], camera_of(pair, command)[0], width / height)
-    return np.where(asked, np.nan, shakes_px(pair.generation.once(flow_of), turning))
+    turning = flow_of_turns(c2w[:, :3, :3], camera_of(pair, command).intrinsics, width / height)
+    return np.where(asked, np.nan, shakes_px(pair.generation.once(flow_of, start), turning))
 
 
 def score(pair: Pair) -> Record:
@@ -60,7 +62,8 @@ def score(pair: Pair) -> Record:
 
     if nulls := too_short(pair, _COLUMNS, MIN_FRAMES):
         return Record(nulls)
-    flow, shakes = pair.generation.once(flow_of), _shakes(pair)
+    start = last_given(pair.generation, pair.context)
+    flow, shakes = pair.generation.once(flow_of, start), _shakes(pair, start)
     found = jitter(flow)
     scores = {
         "shake_px": shakes if isinstance(shakes, Null) else float(np.nanmean(shakes)),
@@ -73,13 +76,15 @@ def score(pair: Pair) -> Record:
     frames = {"motion_px": np.r_[np.nan, flow.length_px]}
     if not isinstance(shakes, Null):
         frames["shake_px"] = np.r_[np.nan, shakes, np.nan]
-    return Record(scores, frames, {"spectrum": np.stack([found.frequencies, found.amplitude_px])})
+    spectrum = np.stack([found.frequencies, found.amplitude_px])
+    return Record(scores, from_frame_zero(frames, start), {"spectrum": spectrum})
 
 
 METRIC = Metric(
     name="jitter",
     score=score,
     variant="Farneback flow at width 256",
+    version=2,
     columns=_COLUMNS,
     options=CameraOptions(),
     needs=(),

@@ -1,8 +1,11 @@
 """Whether a place looks the same when the camera comes back to it."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, Any
+from importlib.util import find_spec
+from itertools import product
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -11,8 +14,8 @@ from wmscore import Metric, Null, Pair, Record
 from wmscore.errors import BadInput
 from wmscore.inputs.sample import Sample
 from wmscore.networks.catalogue import ALEXNET
-from wmscore.options import AlwaysInKey
-from wmscore.scorers.commanded import Commanded, PoseOptions, commanded, read_command, without_command
+from wmscore.scorers.camera import RECOVERED_POSES, TrackerOptions, recovered, where_placed
+from wmscore.scorers.commanded import commanded, read_command, without_command
 from wmscore.scorers.diagnostic import column
 
 Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -22,9 +25,16 @@ _SEARCHED_POSES = 1000
 
 _COLUMNS = (
     column(
+        "loop_change",
+        "lower",
+        "Median difference, in levels from 0 to 255, of the patch that changed most on a revisit",
+        aspect="memory",
+        margin=15,
+    ),
+    column(
         "loop_lpips",
         "lower",
-        "LPIPS between a view and the same view revisited",
+        "LPIPS between a view and the same view revisited, once aligned",
         aspect="memory",
         margin=0.02,
     ),
@@ -36,8 +46,8 @@ _COLUMNS = (
 )
 
 
-class MemoryOptions(PoseOptions):
-    force_loop: Annotated[bool, AlwaysInKey] = Field(
+class MemoryOptions(TrackerOptions):
+    force_loop: bool = Field(
         False, description="Compare the first and the last frame, whatever the pose says."
     )
 
@@ -46,14 +56,15 @@ def may_compare(sample: Sample, options: Any) -> bool:
     """Known before the clip is read. Where nothing is compared, LPIPS need not be downloaded or loaded."""
     from wmscore.rollout.revisits import revisits
 
+    if sample.pose is None or options.force_loop:
+        return True
     with suppress(BadInput):
-        if sample.pose is not None and not options.force_loop:
-            command = read_command(sample.pose)
-            n_poses = len(command.c2w)
-            return n_poses > _SEARCHED_POSES or any(
-                revisits(command.at_frames((n_poses - 1) * stride + 1, stride), stride) for stride in (1, 4)
-            )
-    return options.force_loop
+        command = read_command(sample.pose, options=options)
+        n_poses = len(command.c2w)
+        return n_poses > _SEARCHED_POSES or any(
+            revisits(command.at_frames((n_poses - 1) * stride + 1, stride), stride) for stride in (1, 4)
+        )
+    return False
 
 
 def _distances(pair: Pair) -> dict[str, Distance | Null]:
@@ -68,49 +79,72 @@ def _distances(pair: Pair) -> dict[str, Distance | Null]:
     }
 
 
-def score(pair: Pair) -> Record:
-    from wmscore.rollout.revisits import revisits, travelled_loops
+def _compared(pair: Pair, pairs: list[tuple[int, int]], otherwise: str) -> Record:
+    from wmscore.rollout.alignment import aligned, local_change
+    from wmscore.rollout.revisits import travelled_loops
 
-    if pair.options.force_loop:
-        pairs = [(0, pair.generation.length - 1)]
-    else:
-        command = commanded(pair)
-        if not isinstance(command, Commanded):
-            return without_command(METRIC, command, "; --force-loop compares the first and the last frame")
-        pairs = revisits(command.c2w, command.frames_per_step)
     if not pairs:
-        return METRIC.unmeasured(Null("the command never returns to an earlier position and heading"))
+        return METRIC.unmeasured(Null(otherwise))
     loops = travelled_loops(pair.generation.frames(), pairs)
     if not loops:
         return METRIC.unmeasured(Null("the picture never left the view that it was to return to", True))
 
     wanted = {index for loop in loops for index in loop}
-    frames = {index: frame[None] for index, frame in enumerate(pair.generation.frames()) if index in wanted}
-    scores: dict[str, float | Null] = {}
-    for name, distance in _distances(pair).items():
-        for prefix, ends in (("loop", [x.again for x in loops]), ("away", [x.farthest for x in loops])):
-            if isinstance(distance, Null):
-                scores[f"{prefix}_{name}"] = distance
-                continue
-            values = [
-                distance(frames[loop.first], frames[end]) for loop, end in zip(loops, ends, strict=True)
-            ]
-            scores[f"{prefix}_{name}"] = float(np.mean(values))
+    frames = {index: frame for index, frame in enumerate(pair.generation.frames()) if index in wanted}
+    distances, values = _distances(pair), defaultdict[str, list[Any]](list)
+    for first, farthest, again in loops:
+        views = {"loop": aligned(frames[first], frames[again]), "away": (frames[first], frames[farthest])}
+        values["loop_change"].append(local_change(*views["loop"]))
+        for (prefix, (a, b)), (name, distance) in product(views.items(), distances.items()):
+            values[f"{prefix}_{name}"].append(
+                distance if isinstance(distance, Null) else distance(a[None], b[None])
+            )
+    scores = {name: v[0] if isinstance(v[0], Null) else float(np.mean(v)) for name, v in values.items()}
     return Record(
         scores, notes={"revisits": "frames " + ", ".join(f"{x.first} and {x.again}" for x in loops)}
     )
 
 
+def _along_the_recovered_path(pair: Pair) -> Record:
+    from wmscore.rollout.odometry import chain
+    from wmscore.rollout.revisits import recovered_revisits
+
+    if not find_spec("poselib"):
+        return METRIC.unmeasured(Null("without a pose it needs the package poselib, which is not installed"))
+    odometry, _, notes = recovered(pair, None)
+    never = "no pose was given, and the recovered path never returns; --force-loop compares the two ends"
+    record = _compared(pair, recovered_revisits(odometry, pair.context), never)
+    poses = where_placed(chain(odometry.steps), odometry)
+    return Record(record.scores, arrays={RECOVERED_POSES: poses}, notes={**record.notes, **notes})
+
+
+def score(pair: Pair) -> Record:
+    from wmscore.rollout.revisits import revisits
+
+    if pair.options.force_loop:
+        return _compared(pair, [(0, pair.generation.length - 1)], "")
+    command = commanded(pair)
+    if command is None:
+        return _along_the_recovered_path(pair)
+    if isinstance(command, Null):
+        return without_command(METRIC, command)
+    first = command.first_frame
+    pairs = revisits(command.since(first), command.frames_per_step, pair.context - first)
+    never = "the command never returns to an earlier position and heading"
+    return _compared(pair, [(a + first, b + first) for a, b in pairs], never)
+
+
 METRIC = Metric(
     name="memory",
     score=score,
-    variant="mean over up to 8 revisits of a position and heading",
+    variant="mean over up to 8 revisits of a position and heading, aligned",
+    version=2,
     columns=_COLUMNS,
     options=MemoryOptions(),
     networks=(ALEXNET,),
     networks_optional=True,
     needs=(),
-    reads=("pose",),
+    reads=("pose", "intrinsics"),
     core_seconds=0.5,
     suite="rollout",
     order=13,
@@ -119,5 +153,6 @@ METRIC = Metric(
         "loop_lpips": "LPIPS {:.3f} on return",
         "loop_ssim": "SSIM {:.3f} on return",
         "away_ssim": "against {:.3f} when away",
+        "loop_change": "{:.0f} levels in the patch that changed most",
     },
 )

@@ -1,0 +1,112 @@
+"""The focal lengths of a camera that nobody described, from how the picture bends as it turns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from wmscore.inputs.intrinsics import Intrinsics
+from wmscore.rollout import bundle
+from wmscore.rollout.bundle import Bundle, Sightings
+from wmscore.rollout.odometry import LOST, Odometry, chain, solve
+from wmscore.rollout.structure import Map, robust_loss
+from wmscore.rollout.tracking import MIN_TRACKS, Tracks
+from wmscore.rollout.views import Pose, Views
+
+# Travel alone fits any focal length.
+MIN_TURN_DEG = 3.0
+SHAKE_FRAMES = 4
+PIECE_FRAMES, PIECE_KEYFRAMES, MAX_PIECES = 48, 13, 3
+# The deviations, in logarithms, that are expected of the focal length and of the pixels' shape.
+_FOCAL_SPREAD, _SHAPE_SPREAD = 0.5, 0.2
+_PRIOR = np.array([[1, 0], [0, 0]]) / _FOCAL_SPREAD**2 + np.array([[1, -1], [-1, 1]]) / _SHAPE_SPREAD**2
+# A track's errors last from frame to frame, so the sightings tell this many times less than their number.
+_DEPENDENCE = 15.0
+# A focal length that is less certain than this is not shown, and a smaller change of it alters no path.
+MAX_DOUBT, SAME_FOCAL = 0.15, 0.004
+# Horizontal fields of view from 140° to 14°.
+_FX_RANGE = (0.18, 4.0)
+
+
+class Calibrated(NamedTuple):
+    odometry: Odometry
+    # None where the clip does not show them, and the guess was used.
+    intrinsics: Intrinsics | None
+
+
+def _pieces(odometry: Odometry) -> list[np.ndarray]:
+    """The keyframes of the short parts of stretches in which the camera turns most."""
+    rotations, stretch = chain(odometry.steps)[:, :3, :3], odometry.stretch
+    turns = []
+    for run in np.split(np.arange(len(stretch)), np.flatnonzero(np.diff(stretch)) + 1):
+        if len(run) < 2 or stretch[run[0]] == LOST:
+            continue
+        for steps in np.array_split(run, -(-len(run) // PIECE_FRAMES)):
+            frames = np.unique(np.linspace(steps[0], steps[-1] + 1, PIECE_KEYFRAMES).round().astype(int))
+            # A shake shifts the picture without bending it, so only a turn that lasts counts.
+            lasting = uniform_filter1d(rotations[steps], SHAKE_FRAMES, axis=0, mode="mirror")
+            turns.append(
+                (np.degrees(np.linalg.norm(lasting - lasting[0], axis=(1, 2)).max() / 2**0.5), frames)
+            )
+    turns.sort(key=lambda each: -each[0])
+    return [frames for turn_deg, frames in turns[:MAX_PIECES] if turn_deg > MIN_TURN_DEG]
+
+
+def _bundles(views: Views, odometry: Odometry) -> list[tuple[Bundle, Sightings]]:
+    c2w, found = chain(odometry.steps), []
+    for frames in _pieces(odometry):
+        built = Map(views)
+        for frame in frames:
+            if built.frames and views.n_shared(built.frames[-1], frame) < MIN_TRACKS:
+                break
+            built.add(frame, Pose(c2w[frame, :3, :3].T, c2w[frame, :3, 3]))
+        if len(built.frames) > 2:
+            built.adjust(len(frames), iterations=5)
+            found.append(built.as_bundle())
+    return found
+
+
+def _refined(views: Views, odometry: Odometry, offset: np.ndarray) -> tuple[np.ndarray, float]:
+    """A better `offset`, the logarithms of the focal lengths over the guess's, and the lesser doubt."""
+    pieces, doubt = _bundles(views, odometry), np.inf
+    for _ in range(12 if pieces else 0):
+        curvature, slope, models = _PRIOR.copy(), _PRIOR @ offset, []
+        for state, seen in pieces:
+            scale_px, trust = robust_loss(state, seen, polish=True)
+            models.append(bundle.focal_model(state, seen, scale_px, trust))
+            variance = _DEPENDENCE * (scale_px / 3) ** 2
+            curvature += models[-1].curvature / variance
+            slope += models[-1].slope / variance
+        change = -np.linalg.solve(curvature, slope)
+        change /= max(np.abs(change).max() / 0.15, 1)
+        offset, doubt, gain = (
+            offset + change,
+            np.sqrt(abs(np.linalg.inv(curvature).diagonal()).min()),
+            np.exp(change),
+        )
+        for index, (model, (_, seen)) in enumerate(zip(models, pieces, strict=True)):
+            state, seen = model.following(change), seen._replace(xy=seen.xy / gain, to_px=seen.to_px * gain)
+            scale_px, trust = robust_loss(state, seen, polish=True)
+            pieces[index] = bundle.adjust(state, seen, 1, scale_px, 2, trust), seen
+        if np.abs(change).max() < SAME_FOCAL:
+            break
+    return offset, doubt
+
+
+def calibrate(tracks: Tracks, guess: Intrinsics) -> Calibrated:
+    """The path, with the focal lengths that fit the tracks best. The principal point stays the guess's."""
+    guessed = odometry = solve(tracks, guess)
+    intrinsics, offset = guess, np.zeros(2)
+    for _ in range(3):
+        before = offset
+        offset, doubt = _refined(Views(tracks, intrinsics), odometry, offset)
+        intrinsics = guess._replace(fx=guess.fx * np.exp(offset[0]), fy=guess.fy * np.exp(offset[1]))
+        if not (doubt < MAX_DOUBT and _FX_RANGE[0] < intrinsics.fx < _FX_RANGE[1]):
+            return Calibrated(guessed, None)
+        change = np.abs(offset - before).max()
+        if change > SAME_FOCAL:
+            odometry = solve(tracks, intrinsics)
+        # After a large change the first path was too bent to settle the matter.
+        if change < 0.25:
+            break
+    return Calibrated(odometry, intrinsics)
