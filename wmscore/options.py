@@ -20,7 +20,7 @@ def split_at(separators: str) -> BeforeValidator:
 
 def _uri(value: Any) -> Any:
     if isinstance(value, str) and not value.strip():
-        raise ValueError("expected a path or an s3:// URI")
+        raise ValueError("expected a path, or a URI such as s3://BUCKET/FOLDER")
     return storage.resolve(value) if isinstance(value, str | os.PathLike) else value
 
 

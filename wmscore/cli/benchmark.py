@@ -32,7 +32,7 @@ def fetch(name: str, uri: str) -> None:
     """
     target = storage.resolve(uri)
     storage.check_writable(target)
-    folder = storage.cache_folder() / "benchmarks" / name if storage.is_s3(target) else Path(target)
+    folder = storage.cache_folder() / "benchmarks" / name if storage.is_remote(target) else Path(target)
     try:
         snapshot(_DATA_SETS[name], folder, repo_type="dataset")
     except Unavailable as error:
@@ -42,7 +42,7 @@ def fetch(name: str, uri: str) -> None:
         raise WmscoreError(
             f"{len(faults)} of {len(samples)} samples in {folder} are unusable, such as {faults[0]}"
         )
-    if storage.is_s3(target):
+    if storage.is_remote(target):
         files = storage.list_files(str(folder))
         storage.concurrently(lambda path: storage.write(f"{target}/{path}", files[path].read()), files)
         shutil.rmtree(folder)

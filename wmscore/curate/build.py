@@ -32,7 +32,7 @@ def curate(settings: CurateSettings) -> dict[str, Any]:
         pool, files = _read_pool(settings)
         _check_out(settings.out, recipe)
     with RayExecutor() as executor, executor.ray():
-        executor.check_visible([uri for uri in (settings.pool, settings.out) if not storage.is_s3(uri)])
+        executor.check_visible([uri for uri in (settings.pool, settings.out) if not storage.is_remote(uri)])
         from wmscore.engine.executors.ray.mapping import results_of
 
         run = partial(results_of, workers=settings.workers or executor.hardware("cpu").cores or 1)

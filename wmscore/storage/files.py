@@ -1,4 +1,4 @@
-"""Local folders and S3 behind one set of functions. A URI is an absolute path or starts with s3://."""
+"""Local folders and object stores behind one set of functions. A URI is an absolute path, or has a scheme."""
 
 import hashlib
 import io
@@ -17,32 +17,29 @@ import platformdirs
 import tenacity
 from fsspec.spec import AbstractBufferedFile
 
-from wmscore.errors import Refused, Unavailable
+from wmscore.errors import Refused, Unavailable, one_line
+from wmscore.storage import remote
+from wmscore.storage.blocks import Blocks
+from wmscore.storage.remote import CONCURRENT_REQUESTS, is_remote
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-S3_PATIENCE_SECONDS = 300.0
+PATIENCE_SECONDS = 300.0
 # For the first contact, when a fault is more likely a wrong address than a passing one.
 BRIEF_PATIENCE_SECONDS = 10.0
-_CONCURRENT_REQUESTS = 16
 _STREAM_BUFFER_BYTES = 8 << 20
 
 
-def is_s3(uri: str) -> bool:
-    return uri.startswith("s3://")
+is_s3 = is_remote
 
 
 def resolve(uri: str | os.PathLike[str], base: str | None = None) -> str:
     """The full URI of what a user typed. A relative path starts at `base`, or at the working folder."""
     text = os.fspath(uri).removeprefix("file://")
-    if "://" in text and not is_s3(text):
-        raise Refused(f"cannot use {text}: give a local path or an s3:// URI")
-    if not is_s3(text):
+    if not is_remote(text):
         text = posixpath.join(base or Path.cwd(), Path(text).expanduser())
-    if is_s3(text):
-        return "s3://" + posixpath.normpath(text.removeprefix("s3://"))
-    return posixpath.normpath(text)
+    return remote.normalised(text) if is_remote(text) else posixpath.normpath(text)
 
 
 def cache_folder() -> Path:
@@ -50,7 +47,7 @@ def cache_folder() -> Path:
 
 
 def concurrently(
-    function: Callable[[T], R], items: Iterable[T], threads: int = _CONCURRENT_REQUESTS
+    function: Callable[[T], R], items: Iterable[T], threads: int = CONCURRENT_REQUESTS
 ) -> list[R]:
     """`map` for functions that mostly wait on storage."""
     pool = ThreadPoolExecutor(threads)
@@ -60,41 +57,29 @@ def concurrently(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _s3() -> Any:
-    import s3fs
-
-    # s3fs keeps one instance per process. Its listings would hide what other workers wrote.
-    return s3fs.S3FileSystem(
-        use_listings_cache=False,
-        max_concurrency=1,
-        config_kwargs={"max_pool_connections": _CONCURRENT_REQUESTS},
-    )
-
-
 def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -> T:
-    """Runs a storage call. Absence stays FileNotFoundError; S3's passing faults are waited out."""
-    faults: tuple[type[Exception], ...] = (OSError,)
-    lasting: tuple[type[Exception], ...] = (OSError,)
-    if is_s3(uri):
-        from aiohttp import ClientError
-        from botocore.exceptions import BotoCoreError, NoCredentialsError, ParamValidationError
-
-        faults = (OSError, BotoCoreError, ClientError)
-        lasting = (FileNotFoundError, PermissionError, NoCredentialsError, ParamValidationError)
+    """Runs a storage call. Absence stays FileNotFoundError; a store's passing faults are waited out."""
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(lambda e: isinstance(e, faults) and not isinstance(e, lasting)),
+        retry=tenacity.retry_if_exception(remote.may_pass),
         wait=tenacity.wait_random_exponential(0.5, max=30),
-        stop=tenacity.stop_after_delay(S3_PATIENCE_SECONDS if patience is None else patience),
+        stop=tenacity.stop_after_delay(PATIENCE_SECONDS if patience is None else patience),
         reraise=True,
     )
     try:
-        return retrying(action)
+        return retrying(action) if is_remote(uri) else action()
     except FileNotFoundError:
         raise
-    except PermissionError as error:
-        raise Unavailable(f"access to {uri} was denied ({error})", uri) from error
-    except faults as error:
-        raise Unavailable(f"cannot use {uri}: {error}", uri) from error
+    # Each store's library has errors of its own.
+    except Exception as error:
+        if not (is_remote(uri) or isinstance(error, OSError)):
+            raise
+        if remote.is_denial(error):
+            raise Unavailable(f"access to {uri} was denied ({one_line(error)})", uri) from error
+        raise Unavailable(f"cannot use {uri}: {one_line(error)}", uri) from error
+
+
+def _reading(uri: str, action: Callable[[Any], T], patience: float | None = None, paid: bool = False) -> T:
+    return _attempt(uri, lambda: remote.reading(uri, action, paid), patience)
 
 
 @contextmanager
@@ -103,7 +88,9 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except Unavailable as error:
-        raise Refused(f"{error}; check the address and your credentials") from error
+        may_charge = "denied" in str(error) and (error.uri or "").startswith(("s3:", "gs:"))
+        advice = ". A bucket that charges its readers needs --requester-pays" * may_charge
+        raise Refused(f"{error}; check the address and your credentials{advice}") from error
 
 
 def check_writable(folder: str) -> None:
@@ -124,29 +111,10 @@ def _local_stamp(status: os.stat_result) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
-def _get(uri: str, start: int = 0, end: int | None = None) -> tuple[bytes, str]:
-    """Bytes of a file, and the stamp of the version that they came from."""
-
-    def local() -> tuple[bytes, str]:
-        with Path(uri).open("rb") as stream:
-            stream.seek(start)
-            return stream.read(-1 if end is None else end - start), _local_stamp(os.fstat(stream.fileno()))
-
-    def remote() -> tuple[bytes, str]:
-        from fsspec.asyn import sync
-
-        s3 = _s3()
-        bucket, _, key = uri.removeprefix("s3://").partition("/")
-        part = {} if end is None else {"Range": f"bytes={start}-{end - 1}"}
-        # Unlike `cat_file`, this tells the ETag without a second request.
-        response = s3.call_s3("get_object", Bucket=bucket, Key=key, **part)
-        return sync(s3.loop, response["Body"].read), response["ETag"]
-
-    return _attempt(uri, remote if is_s3(uri) else local)
-
-
 def read(uri: str) -> bytes:
-    return _get(uri)[0]
+    if is_remote(uri):
+        return _reading(uri, lambda fs: fs.cat_file(uri))
+    return _attempt(uri, Path(uri).read_bytes)
 
 
 def write(uri: str, content: bytes, patience: float | None = None) -> None:
@@ -163,13 +131,20 @@ def write(uri: str, content: bytes, patience: float | None = None) -> None:
             draft.unlink(missing_ok=True)
 
     try:
-        _attempt(uri, (lambda: _s3().pipe_file(uri, content)) if is_s3(uri) else local, patience)
+        _attempt(
+            uri,
+            (lambda: remote.filesystem(uri).pipe_file(uri, content)) if is_remote(uri) else local,
+            patience,
+        )
     except FileNotFoundError as error:
         raise Unavailable(f"cannot write {uri}: {error}") from error
 
 
 def remove(uri: str) -> None:
-    _attempt(uri, (lambda: _s3().rm_file(uri)) if is_s3(uri) else lambda: Path(uri).unlink(missing_ok=True))
+    if is_remote(uri):
+        _attempt(uri, lambda: remote.filesystem(uri).rm_file(uri))
+    else:
+        _attempt(uri, lambda: Path(uri).unlink(missing_ok=True))
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,10 +153,12 @@ class File:
 
     uri: str
     size: int
-    # Changes whenever the file does: the ETag on S3, size and times locally.
+    # Changes whenever the file does: the ETag in a store, size and times locally.
     stamp: str
     modified: float
     content: bytes | None = field(default=None, repr=False, compare=False)
+    # In a requester-pays bucket. It travels to the workers with the file.
+    paid: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> Self:
@@ -200,7 +177,7 @@ class File:
         if self.content is not None:
             return self.content[start:end]
         try:
-            content, stamp = _get(self.uri, start, end)
+            content, stamp = self._versioned_bytes(start, end)
         except FileNotFoundError:
             raise Unavailable(f"{self.name} was removed during the run", self.uri) from None
         if stamp != self.stamp:
@@ -209,12 +186,29 @@ class File:
             )
         return content
 
+    def _versioned_bytes(self, start: int, end: int | None) -> tuple[bytes, str]:
+        def local() -> tuple[bytes, str]:
+            with Path(self.uri).open("rb") as stream:
+                stream.seek(start)
+                content = stream.read(-1 if end is None else end - start)
+                return content, _local_stamp(os.fstat(stream.fileno()))
+
+        if is_remote(self.uri):
+            return _reading(
+                self.uri, lambda fs: remote.versioned_bytes(fs, self.uri, start, end), paid=self.paid
+            )
+        return _attempt(self.uri, local)
+
     def fetched(self) -> Self:
         return replace(self, content=self.read())
 
-    def open(self) -> Any:
+    def open(self, in_part: bool = False) -> Any:
+        """`in_part` suits a file of which many readers each need a little."""
         if self.content is not None:
             return io.BytesIO(self.content)
+        if in_part:
+            cache = cache_folder() / "blocks" if is_remote(self.uri) else None
+            return Blocks(self.read, self.size, f"{self.uri}:{self.stamp}", cache)
         return _Ranges(self, self.uri, size=self.size, block_size=_STREAM_BUFFER_BYTES)
 
 
@@ -225,8 +219,8 @@ class _Ranges(AbstractBufferedFile):
         return self.fs.read(start, end)
 
 
-def _s3_file(info: dict[str, Any]) -> File:
-    return File(f"s3://{info['name']}", info["size"], info["ETag"], info["LastModified"].timestamp())
+def _remote_file(uri: str, info: dict[str, Any]) -> File:
+    return File(uri, int(info["size"]), remote.stamp(info), remote.modified(info), paid=remote.is_paid(uri))
 
 
 def _local_file(path: str) -> File | None:
@@ -240,13 +234,13 @@ def _local_file(path: str) -> File | None:
 
 def find(uri: str, patience: float | None = None) -> File | None:
     """The file at `uri`; None for a folder, or for nothing."""
-    if not is_s3(uri):
+    if not is_remote(uri):
         return _attempt(uri, lambda: _local_file(uri))
     try:
-        info = _attempt(uri, lambda: _s3().info(uri), patience)
+        info = _reading(uri, lambda fs: remote.info(fs, uri), patience)
     except FileNotFoundError:
         return None
-    return _s3_file(info) if info["type"] == "file" else None
+    return _remote_file(uri, info) if info["type"] == "file" else None
 
 
 def _walk(folder: str, ancestors: frozenset[Path] = frozenset()) -> Iterator[File]:
@@ -265,12 +259,12 @@ def _walk(folder: str, ancestors: frozenset[Path] = frozenset()) -> Iterator[Fil
 def list_files(folder: str) -> dict[str, File]:
     """Every file below `folder` by relative path, but for hidden ones. Empty if there is no such folder."""
 
-    def remote() -> list[File]:
-        found = _s3().find(folder, detail=True).values()
-        return [_s3_file(info) for info in found if info["type"] == "file" and info["name"][-1] != "/"]
-
     try:
-        files = _attempt(folder, remote if is_s3(folder) else lambda: list(_walk(folder)))
+        if is_remote(folder):
+            found = _reading(folder, lambda fs: remote.listing(fs, folder.rstrip("/")))
+            files = [_remote_file(uri, info) for uri, info in found.items()]
+        else:
+            files = _attempt(folder, lambda: list(_walk(folder)))
     except FileNotFoundError:
         return {}
     prefix = folder.rstrip("/") + "/"

@@ -21,7 +21,7 @@ def _sha256_if_readable(file: File) -> str | None:
 
 
 def versions(files: Iterable[File]) -> dict[str, str]:
-    """By URI: ETag and size on S3, and locally the SHA-256, remembered by path, size and times."""
+    """By URI: ETag and size in a store, and locally the SHA-256, remembered by path, size and times."""
     unique = {file.uri: file for file in files}
     found = {uri: f"{file.stamp}:{file.size}" for uri, file in unique.items() if "://" in uri}
     local = [file for uri, file in unique.items() if uri not in found]

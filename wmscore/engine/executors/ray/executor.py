@@ -156,7 +156,7 @@ class RayExecutor(Executor):
         # One of each kind of local path that the actors will open.
         uris = [job.store.uri, *[sample.video.uri for sample in job.samples if sample.video][:1]]
         uris += [source.uri for found in job.generations.values() for source in list(found.values())[:1]]
-        paths = [uri for uri in uris if not storage.is_s3(uri)]
+        paths = [uri for uri in uris if not storage.is_remote(uri)]
         self.check_visible(paths)
         hardware = self.hardware(job.device)
         if self.attached:
@@ -192,7 +192,7 @@ class RayExecutor(Executor):
 def _staged(scorer: Scorer, job: Job) -> Scorer:
     """Weights that only the driver has go to the store once, for the workers to fetch."""
     weights = {
-        name: w if storage.is_s3(w.uri) else w.copied_to(job.store.uri_of(f"weights/{w.fingerprint}"))
+        name: w if storage.is_remote(w.uri) else w.copied_to(job.store.uri_of(f"weights/{w.fingerprint}"))
         for name, w in scorer.weights.items()
     }
     return replace(scorer, weights=weights)
