@@ -25,6 +25,9 @@ BASELINES = (FROZEN, REFERENCE)
 # The flag of a generation that is identical to its reference. Its checkpoint is not ranked.
 COPY = "copy of the reference"
 
+# A record's array of this name and a column's is compared between a clip's seeds, which gives that column.
+BETWEEN_SEEDS = "between_seeds."
+
 # The tables' columns that are not scores.
 KEY_COLUMNS = ["checkpoint", "sample", "frame", "dataset", "embodiment", "robot", "episode"]
 KEY_COLUMNS += ["status", "reason", "nulls", "notes", "faults"]
@@ -44,6 +47,14 @@ class Identity:
     robot: str | None = None
     # True where nothing names its episode, so that it is taken as independent of every other sample.
     episode_assumed: bool = False
+    # The user's own columns, by name; and the names of those to report by.
+    labels: tuple[tuple[str, str], ...] = ()
+    grouped_by: tuple[str, ...] = ()
+
+    @property
+    def groups(self) -> list[tuple[str, str]]:
+        """Of the labels."""
+        return [label for label in self.labels if label[0] in self.grouped_by]
 
     @property
     def identity(self) -> "Identity":

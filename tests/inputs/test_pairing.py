@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wmscore.errors import Refused
+from wmscore.inputs.checkpoints import generations_in
 from wmscore.inputs.generations import Pairing
 from wmscore.inputs.names import path_pattern, select
 from wmscore.inputs.sample import Sample
@@ -18,8 +19,13 @@ def robot(camera="01"):
 
 
 def paired(samples, paths, layout=None):
-    found = Pairing(samples, layout).in_sweep({path: File(f"/{path}", 1, "", 0) for path in paths})
-    return {name: {id: source.uri[1:] for id, source in clips.items()} for name, clips in found.items()}
+    files = {path: File(f"/{path}", 1, "", 0) for path in paths}
+    found = {}
+    for match in generations_in(files, Pairing(samples, layout)).matches:
+        id = match.sample.id + f"@{match.start}" * (match.start is not None)
+        name = match.checkpoint + f"#{match.seed}" * (match.seed is not None)
+        found.setdefault(name, {})[id] = match.source.uri[1:]
+    return found
 
 
 @pytest.mark.parametrize("checkpoint", ["step_1", "run/step_1"])

@@ -54,7 +54,11 @@ def test_missing_short_and_undecodable_generations(scored, on_ray, tmp_path, cap
     undecodable = "gen.mp4 cannot be decoded (Invalid data found when processing input)"
     assert troubles(results) == {
         ("step_1", sample_id(0)): ("missing", "no generation was found", None),
-        ("step_1", sample_id(1)): ("failed", "it has 4 frames, and 9 are needed", None),
+        ("step_1", sample_id(1)): (
+            "failed",
+            "it has 4 frames, and 9 are needed; --window 4 scores that many of every clip",
+            None,
+        ),
         ("step_2", sample_id(2)): ("failed", undecodable, None),
     }
     assert sound_rows_are_unchanged(results, scored[1])

@@ -59,4 +59,4 @@ def test_the_idle_limit_ends_a_watch(scored, tmp_path):
 
 def test_a_subset_is_whole_once_a_later_checkpoint_of_its_run_begins():
     now = {"a/step_9": {"x": 1}, "a/step_10": {"x": 2}, "b/step_1": {"x": 3}}
-    assert list(watch.finished(now, now, sample_count=2)) == ["a/step_9"]
+    assert list(watch.finished(now, now, clip_count=2)) == ["a/step_9"]

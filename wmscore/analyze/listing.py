@@ -13,6 +13,7 @@ from wmscore.analyze.rollout import checked_pose
 from wmscore.errors import BadInput, Refused
 from wmscore.inputs.benchmarks import read_benchmark
 from wmscore.inputs.generations import files_in_folder
+from wmscore.inputs.layouts import Layout
 from wmscore.inputs.names import path_pattern
 from wmscore.inputs.rows import TABLE_SUFFIXES, text_of
 from wmscore.inputs.sample import Sample
@@ -28,11 +29,13 @@ Lookup = Callable[[str], Sample]
 
 
 def find_videos(target: str, output: str) -> tuple[str, dict[str, Source]]:
-    """The folder that a folder, file or glob starts from, and its videos by path without extension."""
+    """The folder that a path, glob or layout starts from, and its videos by path without extension."""
     root = uri = storage.resolve(target)
     files = {} if (lone := storage.find(uri)) else files_in_folder(uri, [output])
     if lone:
         root, files = posixpath.dirname(uri), {lone.name: lone}
+    elif not files and "{" in uri:
+        return _by_layout(uri, output)
     elif not files and (wildcard := re.search(r"[*?\[]", uri)):
         root = posixpath.dirname(uri[: wildcard.start()])
         pattern = path_pattern(uri.removeprefix(root).lstrip("/"))
@@ -48,6 +51,22 @@ def find_videos(target: str, output: str) -> tuple[str, dict[str, Source]]:
         raise Refused(f"there are no videos in, or matching, {target}")
     # Among videos, arrays are poses, latents or records.
     return root, {id: v for id, v in videos.items() if v.files[0].suffix not in ARRAY_SUFFIXES} or videos
+
+
+def _by_layout(uri: str, output: str) -> tuple[str, dict[str, Source]]:
+    """The fields of a layout such as runs/{checkpoint}/pred_{id}.mp4 make each video's id."""
+    root = posixpath.dirname(re.split(r"[*?{]", uri)[0])
+    layout = Layout(uri.removeprefix(root), "the layout")
+    videos: dict[str, Source] = {}
+    for path, (source, *others) in natsorted(layout.clips_in(files_in_folder(root, [output])).items()):
+        if reading := next((reading for reading in layout.readings(path) if not reading.folder), None):
+            id = "/".join(reading.fields.values())
+            if other := videos.get(id) or next(iter(others), None):
+                raise Refused(f"{other.uri} and {source.uri} are both {id}; give the layout more fields")
+            videos[id] = source
+    if not videos:
+        raise Refused(f"there are no videos matching {uri}")
+    return root, videos
 
 
 def _sample(

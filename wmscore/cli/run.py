@@ -18,7 +18,8 @@ job_argument = click.argument("job", required=False)
 
 def settings_from(job: str | None, flags: dict[str, Any]) -> Settings:
     """The environment's job file steps in unless the flags describe a sweep of their own."""
-    return read_settings(job or (None if flags["benchmark"] else os.environ.get("WMSCORE_JOB")), flags)
+    is_own = any(flags[name] for name in ("benchmark", "preset", "tiles"))
+    return read_settings(job or (None if is_own else os.environ.get("WMSCORE_JOB")), flags)
 
 
 def conclude(results: Results, out: str) -> int:

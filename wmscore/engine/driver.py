@@ -18,6 +18,7 @@ from wmscore.engine.reductions import LostRecords, Reductions, read_records, sta
 from wmscore.engine.strips import with_film_strips
 from wmscore.report.folder import Results
 from wmscore.results.assemble import Standings
+from wmscore.results.caveats import caveats
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reduction
 from wmscore.results.scoresheet import Request, Scoresheet
@@ -38,7 +39,9 @@ def results_of(
     reduce: Callable[[Sequence[Request]], dict[Request, Reduction]],
 ) -> Results:
     """Each step of the tables says which reductions it needs, and is given them."""
-    standings = Standings(sheet.with_reductions(reduce(sheet.requests)), options)
+    sheet = sheet.with_reductions(reduce(sheet.requests))
+    warnings = [*sheet.run["warnings"], *caveats(sheet, options.rank_by)]
+    standings = Standings(replace(sheet, run={**sheet.run, "warnings": warnings}), options)
     return Results(**vars(standings.tables(reduce(standings.requests))))
 
 
@@ -117,6 +120,11 @@ class Driver:
             metrics=list(job.scorers.values()),
             outcomes=outcomes,
             scored=plan.scored(outcomes),
+            seed_counts={
+                pair: len(tasks)
+                for pair in (outcomes if job.seeds else ())
+                if pair[0] not in BASELINES and (tasks := plan.tasks_of(*pair))
+            },
             run=self._description(plan, outcomes),
         )
 
@@ -124,7 +132,7 @@ class Driver:
         counts = Counter(computed=0, reused=0, missing=0, failed=0)
         for pair, outcome in outcomes.items():
             if pair[0] not in BASELINES:
-                computed = pair in plan.tasks and plan.tasks[pair].id in self.computed
+                computed = any(task.id in self.computed for task in plan.tasks_of(*pair))
                 counts[
                     outcome.status if outcome.status != "ok" else "computed" if computed else "reused"
                 ] += 1
@@ -139,6 +147,18 @@ class Driver:
             f"{metric} failed on {counted(reasons.total(), 'clip')}: "
             f"{listed([reason for reason, _ in reasons.most_common()], 1)}."
             for metric, reasons in errors.items()
+        ]
+        # These leave the tables, so the reason must be said.
+        usable = {
+            sample for (name, sample), o in outcomes.items() if o.status == "ok" and name not in BASELINES
+        }
+        lost = Counter(
+            str(outcome.reason)
+            for (name, sample), outcome in outcomes.items()
+            if outcome.status == "failed" and not outcome.reference_at_fault and sample not in usable
+        )
+        raised += [
+            f"Where no checkpoint has a usable generation: {reason}." for reason, _ in lost.most_common(2)
         ]
         return {
             "settings": plan.job.settings,

@@ -1,5 +1,6 @@
 """Everything that the engine is asked to do, and how a command's settings become it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -12,6 +13,7 @@ from wmscore.inputs.generations import Generations
 from wmscore.inputs.sample import Sample
 from wmscore.protocol import Protocol
 from wmscore.results.options import VerdictOptions, check_rank_by
+from wmscore.results.runs import in_training_order
 from wmscore.scorers.base import Metric
 from wmscore.scorers.registry import MetricOptions
 from wmscore.scorers.setup import Scorer, set_up
@@ -27,7 +29,11 @@ class Job:
     scorers: Mapping[str, Scorer]
     store: Store
     samples: Sequence[Sample] = ()
+    # By checkpoint, or by a name in `seeds`.
     generations: Generations = field(default_factory=dict)
+    # The checkpoint and the seed that such a name stands for.
+    seeds: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    best_seed: bool = False
     protocol: Protocol = field(default_factory=Protocol)
     baselines: bool = True
     device: str = "cpu"
@@ -39,6 +45,14 @@ class Job:
     # What the headline should carry: why each metric that was not named cannot run, and other sentences.
     left_out: Mapping[str, str] = field(default_factory=dict)
     remarks: Sequence[str] = ()
+
+    @property
+    def checkpoints(self) -> dict[str, list[str]]:
+        """In the order of training, each with its names in `generations`, in the order of their seeds."""
+        found: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(self.generations, key=lambda name: self.seeds.get(name, (name, -1))):
+            found[self.seeds[name][0] if name in self.seeds else name].append(name)
+        return {name: found[name] for name in in_training_order(found)}
 
     @property
     def warnings(self) -> list[str]:

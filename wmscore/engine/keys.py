@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from wmscore.engine.job import Job
 from wmscore.inputs.sample import files_in
 from wmscore.inputs.sources import Source
+from wmscore.inputs.states import States
 from wmscore.results import reduce
 from wmscore.storage.store import digest
 from wmscore.storage.versions import versions
@@ -32,11 +33,15 @@ class Keys:
         }
         self._context = job.protocol.context
         self._groupings = {
-            s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot)) for s in job.samples
+            s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot, *s.groups)) for s in job.samples
         }
+        self._seed_rule = "best" if job.best_seed else "mean"
 
     def _version(self, value: object) -> object:
-        return [self._versions[file.uri] for file in files_in(value)] or value
+        found: list[object] = [self._versions[file.uri] for file in files_in(value)]
+        # Only a part of a file adds to its version.
+        part = value.definition() if isinstance(value, Source | States) else None
+        return [*found, part] if part else found or value
 
     def of_clip(
         self, sample: str, role: str, source: Source, metrics: Sequence[str]
@@ -49,9 +54,11 @@ class Keys:
         keys = {name: f"scores/{name}/{digest(contexts[name], clip)}.npz" for name in metrics}
         return digest(sample, contexts, clip), keys
 
-    def of_reduction(self, metric: str, samples: Sequence[str], records: Sequence[str]) -> str:
+    def of_reduction(self, metric: str, samples: Sequence[str], records: Sequence[Sequence[str]]) -> str:
+        """`records` has each sample's keys, one for each seed."""
+        merged = [own[0] if len(own) == 1 else [self._seed_rule, *own] for own in records]
         # A record's key covers its reference's version, and so the reference's features too.
-        members = records, [self._groupings[id] for id in samples]
+        members = merged, [self._groupings[id] for id in samples]
         return f"reductions/{metric}/{digest(reduce.VERSION, members)}.npz"
 
 

@@ -9,7 +9,6 @@ from wmscore.engine.job import Job
 from wmscore.engine.keys import Keys
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
-from wmscore.results.runs import in_training_order
 from wmscore.schema import FROZEN, REFERENCE, Outcome
 from wmscore.scorers.base import Metric
 
@@ -58,7 +57,9 @@ class Plan:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.samples = {sample.id: sample for sample in job.samples}
-        self.checkpoints = in_training_order(job.generations)
+        # Each with the names of its seeds' generations. Tasks and units go by those names.
+        self.checkpoints = job.checkpoints
+        self._names = [name for names in self.checkpoints.values() for name in names]
         self.keys = Keys(job)
         self.tasks = {
             (task.checkpoint, sample.id): task for sample in job.samples for task in self._tasks_of(sample)
@@ -67,7 +68,7 @@ class Plan:
     def _tasks_of(self, sample: Sample) -> Iterator[Task]:
         clips: list[tuple[str, Role, Source]] = [
             (name, "generation", source)
-            for name in self.checkpoints
+            for name in self._names
             if (source := self.job.generations[name].get(sample.id))
         ]
         if sample.problem or not clips:
@@ -80,6 +81,11 @@ class Plan:
                 id, keys = self.keys.of_clip(sample.id, role, source, names)
                 yield Task(id, checkpoint, role, source, keys)
 
+    def tasks_of(self, checkpoint: str, sample: str) -> list[Task]:
+        """Of a checkpoint or a baseline, one for each seed."""
+        names = self.checkpoints.get(checkpoint, [checkpoint])
+        return [task for name in names if (task := self.tasks.get((name, sample)))]
+
     def units(self, absent: Collection[str], failures: Failures, workers: int = 1) -> list[Unit]:
         """The work that makes the `absent` records: a few checkpoints at a time, so they finish whole."""
         waiting: dict[str, list[tuple[str, Task]]] = defaultdict(list)
@@ -89,7 +95,7 @@ class Plan:
             if keys and task.id not in seen:
                 seen.add(task.id)
                 waiting[checkpoint].append((sample, replace(task, keys=keys)))
-        names = [name for name in self.checkpoints if name in waiting]
+        names = [name for name in self._names if name in waiting]
         # Small sweeps are cut finer, to give each worker two units.
         size = max(1, min(MOST_CHECKPOINTS_PER_UNIT, sum(len(waiting[n]) for n in names) // (2 * workers)))
         groups = [names[start : start + size] for start in range(0, len(names), size)] or [[]]
@@ -113,25 +119,39 @@ class Plan:
                 faults.setdefault(sample, failures[task.id])
         outcomes = {
             (name, sample): faults.get(sample, ok) if sample in self.job.generations[name] else missing
-            for name in self.checkpoints
+            for name in self._names
             for sample in self.samples
         }
         for pair, task in self.tasks.items():
             outcomes[pair] = faults.get(pair[1]) or failures.get(task.id, ok)
-        return outcomes
+        return self._over_seeds(outcomes) if self.job.seeds else outcomes
+
+    def _over_seeds(self, outcomes: dict[tuple[str, str], Outcome]) -> dict[tuple[str, str], Outcome]:
+        """One seed that fails fails the pair: leaving it out would flatter the checkpoint."""
+        merged: dict[tuple[str, str], Outcome] = {}
+        for (name, sample), outcome in outcomes.items():
+            checkpoint, seed = self.job.seeds.get(name, (name, None))
+            if seed is not None and outcome.status == "failed" and not outcome.reference_at_fault:
+                outcome = replace(outcome, reason=f"seed {seed}: {outcome.reason}")
+            both = (merged.get((checkpoint, sample), outcome), outcome)
+            merged[checkpoint, sample] = min(
+                both, key=lambda each: ("failed", "ok", "missing").index(each.status)
+            )
+        return merged
 
     def scored(self, outcomes: Mapping[tuple[str, str], Outcome]) -> dict[tuple[str, str], tuple[str, ...]]:
         """The samples that each (checkpoint, metric) has records for."""
-        members: dict[tuple[str, str], list[str]] = defaultdict(list)
-        for (checkpoint, sample), task in self.tasks.items():
+        members: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for (name, sample), task in self.tasks.items():
+            checkpoint = self.job.seeds[name][0] if name in self.job.seeds else name
             if outcomes[checkpoint, sample].status == "ok":
                 for metric in task.keys:
-                    members[checkpoint, metric].append(sample)
+                    members[checkpoint, metric].add(sample)
         return {pair: tuple(sorted(samples)) for pair, samples in members.items()}
 
     def duplicate_checkpoints(self) -> Iterator[str]:
         first_with: dict[tuple[str, ...], str] = {}
         for name in self.checkpoints:
-            clips = tuple(task.id for sample in self.samples if (task := self.tasks.get((name, sample))))
+            clips = tuple(task.id for sample in self.samples for task in self.tasks_of(name, sample))
             if clips and first_with.setdefault(clips, name) != name:
                 yield f"{name} has the same files as {first_with[clips]}."

@@ -36,10 +36,11 @@ class Batch:
     metric: Declaration
     samples: Sequence[Identity]
     reference_keys: Sequence[str]
-    # Each reduction's key, and its records' keys in the samples' order.
-    members: Mapping[str, Sequence[str]]
+    # Each reduction's key, and its records' keys in the samples' order: several for a sample with seeds.
+    members: Mapping[str, Sequence[str | Sequence[str]]]
     # By key, what stands for a record whose metric raised. The next run tries again, so it is never stored.
     stand_ins: Mapping[str, Record] = field(default_factory=dict)
+    best_seed: bool = False
 
     def parts(self, size: int) -> Iterator[Self]:
         members = list(self.members.items())
@@ -52,7 +53,8 @@ class Batch:
         @cache
         def shared() -> tuple[Reducer, set[str]]:
             references, lost = self._read(self.reference_keys)
-            return Reducer(self.metric, self.samples, references), lost
+            real = {id: records[0] for id, records in references.items()}
+            return Reducer(self.metric, self.samples, real, self.best_seed), lost
 
         def reduced(key: str) -> Reduced:
             if self.metric.feature_sets:
@@ -63,18 +65,21 @@ class Batch:
             if lost or lost_references:
                 return {}, lost | lost_references
             content = reducer(records).to_bytes()
-            if self.stand_ins.keys().isdisjoint([*self.members[key], *self.reference_keys]):
+            if self.stand_ins.keys().isdisjoint(_flat([*self.members[key], *self.reference_keys])):
                 self.store.put(key, content)
             return {key: Reduction.from_bytes(content)}, set()
 
         return [partial(reduced, key) for key in self.members]
 
-    def _read(self, keys: Sequence[str]) -> tuple[dict[str, Record], set[str]]:
-        """The records by sample, and the keys of those that are damaged or gone."""
-        records, lost = read_records(self.store, keys, self.stand_ins)
-        return {
-            s.id: records[key] for s, key in zip(self.samples, keys, strict=False) if key in records
-        }, lost
+    def _read(self, keys: Sequence[str | Sequence[str]]) -> tuple[dict[str, list[Record]], set[str]]:
+        """The records by sample, or else the keys of those that are damaged or gone."""
+        records, lost = read_records(self.store, _flat(keys), self.stand_ins)
+        by_sample = () if lost else zip(self.samples, keys, strict=False)
+        return {sample.id: [records[key] for key in _flat([own])] for sample, own in by_sample}, lost
+
+
+def _flat(keys: Sequence[str | Sequence[str]]) -> list[str]:
+    return [key for own in keys for key in ([own] if isinstance(own, str) else own)]
 
 
 def read_records(
@@ -109,9 +114,9 @@ class Reductions:
         proven, unproven = set[str](), set[str]()
         for request, key in zip(requests, self._look_up(requests), strict=True):
             if self._known[key]:
-                proven.update(self._record_keys(request))
+                proven.update(_flat(self._record_keys(request)))
             else:
-                unproven.update(self._record_keys(request), self._reference_keys(request))
+                unproven.update(_flat(self._record_keys(request)), self._reference_keys(request))
         return unproven - proven - self._plan.job.store.present(unproven - proven)
 
     def of(self, requests: Sequence[Request], stand_ins: Mapping[str, Record]) -> dict[Request, Reduction]:
@@ -136,12 +141,13 @@ class Reductions:
         self._known |= zip(new, found, strict=True)
         return keys
 
-    def _record_keys(self, request: Request) -> list[str]:
-        return [self._plan.tasks[request.checkpoint, id].keys[request.metric] for id in request.samples]
+    def _record_keys(self, request: Request) -> list[list[str]]:
+        checkpoint, metric, samples = request
+        return [[task.keys[metric] for task in self._plan.tasks_of(checkpoint, id)] for id in samples]
 
     def _reference_keys(self, request: Request) -> list[str]:
         has_sets = self._plan.job.scorers[request.metric].feature_sets
-        return self._record_keys(request._replace(checkpoint=REFERENCE)) if has_sets else []
+        return _flat(self._record_keys(request._replace(checkpoint=REFERENCE))) if has_sets else []
 
     def _batch(self, requests: Mapping[str, Request], stand_ins: Mapping[str, Record]) -> Batch:
         first = next(iter(requests.values()))
@@ -154,4 +160,5 @@ class Reductions:
             self._reference_keys(first),
             {key: self._record_keys(request) for key, request in requests.items()},
             stand_ins,
+            self._plan.job.best_seed,
         )

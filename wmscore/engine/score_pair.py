@@ -20,7 +20,7 @@ from wmscore.protocol import Protocol
 from wmscore.schema import Null, Outcome, Record
 from wmscore.scorers.pair import Arrays, Pair, SampleView
 from wmscore.scorers.setup import Scorer
-from wmscore.storage.store import Store
+from wmscore.storage.store import Store, digest
 
 
 class DeviceLost(WmscoreError):
@@ -36,15 +36,32 @@ class OpenUnit:
     heartbeat: Callable[[], None] = lambda: None
     # False where an earlier stage has read the reference to its end.
     validates: bool = True
+    # The sample's own reference, where this one is the truth in a generation's file.
+    like: Clip | None = None
 
     @cached_property
     def reference(self) -> Clip | None:
         if self.unit.sample.video is None:
             return None
-        clip = Clip(self.unit.sample.video.fetched(), self.protocol, None, self.heartbeat)
+        clip = Clip(self.unit.sample.video.fetched(), self.protocol, self.like, self.heartbeat)
         clip.validate() if self.validates else clip.preload()
         self.unit = replace(self.unit, sample=replace(self.unit.sample, video=clip.source))
         return clip
+
+    def of(self, task: Task) -> "OpenUnit":
+        """A generation whose file holds its truth is scored against that, which was compressed with it."""
+        sample, first = self.unit.sample, self.reference
+        if (
+            not (sample.holds_truth and first and task.role == "generation")
+            or task.source.uri == first.source.uri
+        ):
+            return self
+        truth = task.source.seen(box=first.source.view.box)
+        contexts = {name: digest(context, task.id) for name, context in self.unit.contexts.items()}
+        own = replace(self, unit=Unit(replace(sample, video=truth), [task], contexts), like=first)
+        if self.validates and own.reference:
+            own.reference.check_same_scene()
+        return own
 
     def clip(self, task: Task) -> Clip:
         if task.role == "generation" or self.reference is None:
@@ -89,16 +106,17 @@ class PairScorer:
         wanted.sort(key=lambda scorer: (bool(scorer.score_names), -len(scorer.sample_fields)))
         reference_at_fault = True
         try:
-            reference = clips.reference
+            _ = clips.reference
             reference_at_fault = task.role == "reference"
-            clip = clip or clips.clip(task)
+            own = clips.of(task)
+            clip = clip or own.clip(task)
             pair = partial(
-                Pair, generation=clip, reference=reference, wanted=frozenset(s.name for s in wanted)
+                Pair, generation=clip, reference=own.reference, wanted=frozenset(s.name for s in wanted)
             )
             for scorer in wanted:
                 clips.heartbeat()
                 try:
-                    records[task.keys[scorer.name]] = self._record(scorer, clips, pair).to_bytes()
+                    records[task.keys[scorer.name]] = self._record(scorer, own, pair).to_bytes()
                 except (BadInput, Unavailable, DeviceLost):
                     raise
                 except (Exception, SystemExit) as error:

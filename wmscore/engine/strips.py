@@ -32,12 +32,12 @@ def with_film_strips(results: Results, plan: Plan) -> Results:
 
 
 def _stored(plan: Plan, checkpoint: str, sample: str) -> bytes | None:
-    job, task = plan.job, plan.tasks[checkpoint, sample]
+    job, task = plan.job, plan.tasks_of(checkpoint, sample)[0]
     key = f"strips/{digest(task.keys[CHECKS.name], job.protocol.definition())}.npz"
     if stored := job.store.get(key, unpack):
         return stored[1]["jpeg"].tobytes()
     try:
-        clips = OpenUnit(Unit(plan.samples[sample], [task], {}), job.protocol, validates=False)
+        clips = OpenUnit(Unit(plan.samples[sample], [task], {}), job.protocol, validates=False).of(task)
         jpeg = _drawn(clips.reference, clips.clip(task))
     except (BadInput, Unavailable):
         return None

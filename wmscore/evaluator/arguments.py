@@ -10,7 +10,7 @@ import numpy as np
 
 from wmscore import storage
 from wmscore.errors import BadInput, Refused
-from wmscore.inputs.decoding import rgb_levels
+from wmscore.inputs.arrays import channel_axes, rgb_levels
 from wmscore.inputs.intrinsics import Intrinsics
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source, pose_at
@@ -102,16 +102,14 @@ def _channels_last(name: str, clip: Any) -> np.ndarray:
         raise Refused(
             f"{name} must be {_LAYOUTS}, like the other arguments, and a clip of it is {frames.shape}"
         )
-    # No frame is three pixels wide, but a clip may well have three frames.
-    if frames.shape[3] in (1, 3, 4):
-        return frames
-    if frames.shape[:2] == (3, 3):
+    axes = channel_axes(frames.shape)
+    if len(axes) > 1:
         raise Refused(
             f"in {name}, either of the first axes of {frames.shape} could be the channels; put them last"
         )
-    if frames.shape[0] != 3 and frames.shape[1] not in (1, 3, 4):
+    if not axes:
         raise Refused(f"{name} must be {_LAYOUTS}, and a clip of it is {frames.shape}")
-    return np.moveaxis(frames, 0 if frames.shape[0] == 3 else 1, -1)
+    return np.moveaxis(frames, axes[0], -1)
 
 
 def _clip(name: str, frames: np.ndarray, value_range: Range) -> Source:

@@ -32,7 +32,7 @@ def without_content(value: Any) -> Any:
     if isinstance(value, Sample):
         return Sample(**{name: without_content(each) for name, each in vars(value).items()})
     if isinstance(value, Source):
-        return Source(value.uri, tuple(map(without_content, value.files)))
+        return replace(value, files=tuple(map(without_content, value.files)), frames=None)
     return replace(value, content=None) if isinstance(value, File) else value
 
 

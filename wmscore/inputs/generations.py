@@ -1,108 +1,235 @@
-"""Finding each checkpoint's generation of each sample, by id and never by order."""
+"""Finding each checkpoint's generations of each sample, by name and never by order."""
 
 import posixpath
-import unicodedata
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.inputs.sample import Sample
-from wmscore.inputs.sources import ARRAY_SUFFIXES, VIDEO_SUFFIXES, Source, clips_in, preferring_videos
+from wmscore.inputs.layouts import SAMPLE_FIELDS, Layout, Reading, normal, splits, without_extension
+from wmscore.inputs.lookup import Lookup
+from wmscore.inputs.sample import Sample, sample_named
+from wmscore.inputs.seeds import checkpoint_and_seed, path_and_seed
+from wmscore.inputs.sources import Source, clips_in, preferring_videos
+from wmscore.inputs.tiles import Tiles
+from wmscore.inputs.views import Box
 from wmscore.schema import BASELINES
 from wmscore.storage import File
 
 # By checkpoint, then by sample id.
 Generations = dict[str, dict[str, Source]]
 
-_LAYOUT_FIELDS = ("id", "dataset", "episode", "camera", "embodiment")
+# Without --layout, for samples that have an episode and a camera.
+_BY_EPISODE = ("{episode}/{camera}", "{episode}/{camera}/gen", "{episode}_{camera}", "{camera}/{episode}")
+_BY_EPISODE_ALONE = ("{episode}/gen", "{episode}")
+# The one sample of a layout that names none.
+_ONLY_ID = "clip"
 
 
-def _normal(path: str) -> str:
-    # macOS and Linux spell the same accented name differently.
-    return unicodedata.normalize("NFC", path)
+class Match(NamedTuple):
+    """One generation."""
+
+    # "" for the top of the listing.
+    checkpoint: str
+    seed: int | None
+    sample: Sample
+    # Where it is a window of its sample, the frame at which it begins.
+    start: int | None
+    source: Source
+    # Where its own file holds the truth.
+    truth: Box | None = None
 
 
-def _without_extension(path: str) -> str:
-    stem, suffix = posixpath.splitext(path)
-    return stem if suffix.lower() in VIDEO_SUFFIXES | ARRAY_SUFFIXES else path
-
-
-def _paths_of(sample: Sample, layout: str | None) -> list[str]:
+def _paths_of(sample: Sample) -> list[str]:
     """Where under a checkpoint the sample's generation may be, without an extension."""
-    if layout:
-        fields = {name: value for name in _LAYOUT_FIELDS if (value := getattr(sample, name))}
-        try:
-            return [_without_extension(layout).format(**fields)]
-        except (KeyError, IndexError, ValueError, AttributeError) as error:
-            known = " ".join(f"{{{name}}}" for name in fields)
-            raise Refused(f"--layout {layout} does not fit {sample.id}, whose fields are {known}") from error
-    paths = [f"{sample.id}/gen", sample.id, _without_extension(sample.id), f"{sample.id}/rgb"]
-    if sample.camera:
-        episode = f"{sample.dataset}/{sample.episode}"
+    id = sample.id
+    paths = [f"{id}/gen", id, without_extension(id), f"{id}/rgb"]
+    if id.endswith("/rgb"):
+        paths += [id.removesuffix("/rgb"), f"{id.removesuffix('/rgb')}/gen"]
+    if sample.camera and sample.dataset and sample.embodiment:
+        episode, robot = f"{sample.dataset}/{sample.episode}", sample.embodiment
         paths += [
             f"{episode}/gen",
-            f"{sample.embodiment}/{episode}/gen",
-            f"{sample.embodiment}/{sample.id}/gen",
+            f"{robot}/{episode}/gen",
+            f"{robot}/{id}/gen",
+            f"{robot}/{id}".replace("/", "__"),
         ]
-        paths.append(f"{sample.embodiment}/{sample.id}".replace("/", "__"))
     return list(dict.fromkeys(paths))
 
 
 class Pairing:
-    def __init__(self, samples: Sequence[Sample], layout: str | None = None) -> None:
-        self.example = _paths_of(samples[0], layout)[0] + ".mp4"
-        self._owners: dict[str, list[str]] = defaultdict(list)
-        for sample in samples:
-            for path in _paths_of(sample, layout):
-                self._owners[_normal(path)].append(sample.id)
+    """Without `samples`, the names make them up. `like` is another layout to try where none is given."""
 
-    def in_checkpoint(self, files: Mapping[str, File]) -> dict[str, Source]:
-        return self._paired(clips_in(files).items())
+    def __init__(
+        self,
+        samples: Sequence[Sample] | None,
+        layout: str | None = None,
+        tiles: Tiles | None = None,
+        like: str | None = None,
+    ) -> None:
+        self._tiles, self._given = tiles, Layout(layout) if layout else None
+        self._lookup = Lookup(samples) if samples else None
+        self._owners: dict[str, list[Sample]] = defaultdict(list)
+        self.example = layout or f"{_paths_of(samples[0])[0] if samples else 'ID'}.mp4"
+        for name in SAMPLE_FIELDS if samples else ():
+            self.example = self.example.replace(
+                f"{{{name}}}", (samples and getattr(samples[0], name)) or f"{{{name}}}"
+            )
+        has_cameras, tiled = self._lookup and self._lookup.cameras, tiles and None not in tiles.generated
+        if tiles and tiled and not (has_cameras or tiles.real):
+            raise Refused("--tiles names cameras, and the benchmark has none; see --reference-layout")
+        if self._given:
+            texts = [self._given.text]
+            if samples and not set(self._given.fields) & set(SAMPLE_FIELDS):
+                texts = [f"{{id}}/{layout}", *texts * (len(samples) == 1)]
+            self._check_fields(self._given, samples)
+        elif not samples:
+            texts = ["{id}/gen", "{id}"]
+        elif tiled and has_cameras:
+            texts = list(_BY_EPISODE_ALONE)
+        else:
+            for sample in samples:
+                for path in _paths_of(sample):
+                    self._owners[normal(path)].append(sample)
+            by_episode = has_cameras and not samples[0].embodiment
+            texts = [*filter(None, [like]), *(_BY_EPISODE + _BY_EPISODE_ALONE) * bool(by_episode)]
+        self._layouts = list(map(Layout, texts))
 
-    def in_sweep(self, files: Mapping[str, File]) -> Generations:
-        """A checkpoint is any folder with generations under it: `step_N`, `RUN/step_N`, or "" for the top."""
-        by_folder: dict[str, list[tuple[str, list[Source]]]] = defaultdict(list)
-        for path, found in clips_in(files).items():
-            for folder, rest in _splits(path):
-                if _normal(rest) in self._owners:
-                    by_folder[folder].append((rest, found))
-                    break
-        # A folder inside a checkpoint holds its previews or logs, unless it is that of its averaged weights.
-        names = [
-            name
-            for name in by_folder
-            if "logs" not in name.split("/")
-            and (name.endswith("/ema") or not any(up in by_folder for up, _ in _splits(name) if up))
+    @staticmethod
+    def _check_fields(layout: Layout, samples: Sequence[Sample] | None) -> None:
+        for name in {"dataset", "embodiment"}.intersection(layout.fields) if samples else ():
+            if not any(getattr(sample, name) for sample in samples or ()):
+                raise Refused(
+                    f"--layout {layout.text} does not fit the benchmark, whose samples have no {name}"
+                )
+
+    @property
+    def has_benchmark(self) -> bool:
+        return self._lookup is not None
+
+    @property
+    def names_checkpoints(self) -> bool:
+        return bool(self._given and "checkpoint" in self._given.fields)
+
+    def clips_in(self, files: Mapping[str, File]) -> dict[str, list[Source]]:
+        return (self._given.clips_in if self._given else clips_in)(files, beside_videos=bool(self._lookup))
+
+    def matches(self, clips: Mapping[str, list[Source]]) -> list[Match]:
+        """It may give several for one generation; see `chosen`."""
+        found = [
+            match for path, sources in clips.items() for each in sources for match in self.read(path, each)
         ]
-        return {name: self._paired(by_folder[name]) for name in names if name or len(names) == 1}
+        if self.names_checkpoints and found:
+            shared = posixpath.commonpath([posixpath.dirname(match.checkpoint) for match in found])
+            found = [m._replace(checkpoint=m.checkpoint.removeprefix(f"{shared}/")) for m in found]
+        if self._lookup and not self._lookup.cameras and not self._tiles:
+            self._check_one_camera(clips)
+        return found
 
-    def _paired(self, clips: Iterable[tuple[str, list[Source]]]) -> dict[str, Source]:
-        candidates: dict[str, list[Source]] = defaultdict(list)
-        for path, found in clips:
-            owners = self._owners.get(_normal(path), [])
-            if len(owners) > 1:
+    def _check_one_camera(self, paths: Iterable[str]) -> None:
+        if self._given and "camera" in self._given.fields:
+            readings = (self._by_layouts(path, None) for path in paths)
+            if len(cameras := {found[0].fields["camera"] for found in readings if found}) > 1:
                 raise Refused(
-                    f"{found[0].uri} could be the generation of {owners[0]} or of {owners[1]}; "
-                    "give each sample a path of its own"
+                    f"the generations are of the cameras {' and '.join(sorted(cameras)[:3])}, and the "
+                    "benchmark names none; give --reference-layout a {camera}"
                 )
-            for owner in owners:
-                candidates[owner] += found
-        paired = {}
-        for name, found in candidates.items():
-            paired[name], *others = preferring_videos(found)
-            if others:
-                raise Refused(
-                    f"{name} has two generations, {paired[name].uri} and {others[0].uri}; "
-                    "remove one, or choose with --layout"
+
+    def read(self, path: str, source: Source) -> Iterator[Match]:
+        """What the clip at that path, without its extension, is a generation of: one for each tile."""
+        unseeded = path_and_seed(path)
+        attempts = [(path, None), unseeded] if unseeded[1] is not None else [(path, None)]
+        # Made-up samples would take the seed for a part of their id.
+        if not (self._lookup or (self._given and "seed" in self._given.fields)):
+            folder, name = posixpath.split(path)
+            name, seed = path_and_seed(name)
+            attempts = [(posixpath.join(folder, name).rstrip("/"), seed)]
+        boxes: Mapping[str | None, Box | None] = self._tiles.generated if self._tiles else {None: None}
+        for camera, box in boxes.items():
+            for attempt, seed in attempts:
+                if found := self._by_paths(attempt) or self._by_layouts(attempt, camera):
+                    (folder, fields), owners, start = found
+                    if len(owners) > 1:
+                        raise Refused(
+                            f"{source.uri} could be the generation of {owners[0].id} or of {owners[1].id}; "
+                            "give each sample a path of its own"
+                        )
+                    checkpoint, of_folder = checkpoint_and_seed(_checkpoint(folder, fields.get("checkpoint")))
+                    seed = int(fields["seed"]) if "seed" in fields else of_folder if seed is None else seed
+                    sample, truth = owners[0], self._tiles.real.get(camera) if self._tiles else None
+                    if camera and not sample.camera:
+                        sample = replace(
+                            sample, id=f"{sample.id}/{camera}", camera=camera, episode_assumed=False
+                        )
+                    yield Match(checkpoint, seed, sample, start, source.seen(box=box), truth)
+                    break
+
+    def _by_paths(self, path: str) -> tuple[Reading, list[Sample], int | None] | None:
+        found = ((folder, self._owners.get(normal(rest))) for folder, rest in splits(path))
+        return next(((Reading(folder, {}), owners, None) for folder, owners in found if owners), None)
+
+    def _by_layouts(self, path: str, camera: str | None) -> tuple[Reading, list[Sample], int | None] | None:
+        for layout in self._layouts:
+            found = [
+                (reading, *owned)
+                for reading in layout.readings(path, ("id", "episode") if self._lookup else ())
+                if (owned := self._owners_of(reading.fields | ({"camera": camera} if camera else {})))[0]
+            ]
+            if found:
+                reading, _, start = found[0]
+                rivals = (
+                    [each for each in found if each[0].folder == reading.folder]
+                    if self._lookup
+                    else found[:1]
                 )
-        return paired
+                return reading, list({s.id: s for _, owners, _ in rivals for s in owners}.values()), start
+        return None
+
+    def _owners_of(self, fields: dict[str, str]) -> tuple[list[Sample], int | None]:
+        if not self._lookup:
+            named = fields if fields.keys() & {"id", "episode"} else fields | {"id": _ONLY_ID}
+            return [sample_named(named, "", "")], None
+        # IRASim calls any lone camera 0.
+        if self._given and len(self._lookup.cameras) == 1 and fields.get("camera") == "0":
+            fields = fields | {"camera": str(*self._lookup.cameras)}
+        owners = self._lookup.samples(fields)
+        if "start" not in fields:
+            return owners, None
+        start = int(fields["start"])
+        if windows := [sample for sample in owners if sample.start == start]:
+            return windows, None
+        return [sample for sample in owners if sample.start is None], start
 
 
-def _splits(path: str) -> Iterator[tuple[str, str]]:
-    """Every way to cut a path into a folder and the rest, the shortest folder first."""
-    parts = path.split("/")
-    return (("/".join(parts[:index]), "/".join(parts[index:])) for index in range(len(parts)))
+def _checkpoint(folder: str, named: str | None) -> str:
+    if named is None:
+        return folder
+    # In val-samples-500/val-samples-500-3.gif, the folder only repeats the step.
+    repeats = re.compile(rf"(?<![^\W_]){re.escape(named)}$")
+    parts = folder.split("/")
+    return "/".join(
+        [*filter(None, parts[:-1] if repeats.search(parts[-1]) else parts), named.rstrip("-_. ") or named]
+    )
+
+
+def chosen(matches: Iterable[Match]) -> list[Match]:
+    """One for each checkpoint, seed, sample and start."""
+    candidates: dict[tuple[object, ...], dict[Source, Match]] = defaultdict(dict)
+    for match in matches:
+        candidates[match.checkpoint, match.seed, match.sample.id, match.start][match.source] = match
+    found = []
+    for by_source in candidates.values():
+        first, *others = preferring_videos(list(by_source))
+        if others:
+            raise Refused(
+                f"{by_source[first].sample.id} has two generations, {first.uri} and {others[0].uri}; "
+                "remove one, or choose with --layout, whose {seed} scores both"
+            )
+        found.append(by_source[first])
+    return found
 
 
 def files_in_folder(folder: str, without: Iterable[str]) -> dict[str, File]:

@@ -1,4 +1,4 @@
-"""Matching paths against layouts, and names against globs."""
+"""Matching paths and names against globs."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,13 @@ from fnmatch import fnmatchcase
 
 from wmscore.errors import Refused
 
+WILDCARD = r"\*\*/?|\*|\?"
+
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-_TOKEN = re.compile(r"(\{\w+\}|\*\*/?|\*|\?|\[[^/\]]+\])")
+_TOKEN = re.compile(rf"(\{{\w+\}}|{WILDCARD}|\[[^/\]]+\])")
 
 
-def path_pattern(layout: str, **fields: str) -> re.Pattern[str]:
+def path_pattern(glob: str, **fields: str) -> re.Pattern[str]:
     """A glob of paths, in which each `{field}` stands for the regular expression given for it."""
     meanings = _WILDCARDS | {f"{{{name}}}": f"(?P<{name}>{matches})" for name, matches in fields.items()}
 
@@ -19,7 +21,7 @@ def path_pattern(layout: str, **fields: str) -> re.Pattern[str]:
             return part.replace("[!", "[^", 1)
         return meanings.get(part, re.escape(part))
 
-    return re.compile("".join(map(translated, _TOKEN.split(layout))), re.DOTALL)
+    return re.compile("".join(map(translated, _TOKEN.split(glob))), re.DOTALL)
 
 
 def select(

@@ -4,33 +4,33 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, suppress
 from functools import cached_property
 from itertools import chain, islice, repeat
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from wmscore.errors import BadInput
+from wmscore.inputs.frames import Frame
 from wmscore.inputs.sources import Source
+from wmscore.inputs.views import cropped
 from wmscore.protocol import Protocol
-
-if TYPE_CHECKING:
-    from wmscore.inputs.decoding import Frame
 
 T = TypeVar("T")
 
 MAX_FRAMES = 100_000
 # A clip under this size is decoded once and kept. A longer one is decoded again for each pass.
 _KEPT_BYTES = 128 << 20
-_SIDE_BY_SIDE_RATIO = 1.8
 
 
 class Header(NamedTuple):
-    """The file's own frames, upright and cropped."""
+    """The file's own frames, upright, cropped, and with square pixels."""
 
     height: int
     width: int
     fps: float | None
     # The codec, and its quality where the file states that.
     codec: str
+    # What its tags say of its colours.
+    colours: str | None = None
 
 
 class Clip:
@@ -38,6 +38,7 @@ class Clip:
 
     # True where every frame is the same, so that one frame's features serve for all.
     still = False
+    _first: np.ndarray | None = None
 
     def __init__(
         self,
@@ -62,13 +63,18 @@ class Clip:
     @cached_property
     def header(self) -> Header:
         with self._decoded() as frames:
-            first = next(frames, None)
+            return self._header_from(next(frames, None))
+
+    def _header_from(self, first: Frame | None) -> Header:
         if first is None:
             raise BadInput("it has no frames")
         if self._window is None:
             self._check_length(first.claimed_length)
-        height, width, _ = self._cropped(first).shape
-        return Header(height, width, first.fps, first.codec)
+        self._first = self.cropped(first)
+        height, width, _ = self._first.shape
+        # Encoders round a pixel's shape, as they must the frame's sides.
+        width = max(round(width * first.pixel_aspect), 1) if abs(first.pixel_aspect - 1) > 0.01 else width
+        return Header(height, width, first.fps, first.codec, first.colours)
 
     @property
     def size(self) -> tuple[int, int]:
@@ -85,7 +91,7 @@ class Clip:
 
     @cached_property
     def full_length(self) -> int:
-        """The frames in the file, whatever the window. Damage beyond the window ends the count."""
+        """The frames of its source, whatever the window. Damage beyond the window ends the count."""
         if self._window is None:
             return self.length
         count = 0
@@ -119,6 +125,19 @@ class Clip:
         for _ in self.frames():
             pass
 
+    def check_same_scene(self) -> None:
+        """Fails unless it shows what the clip does whose length and size it takes."""
+        from wmscore.inputs.grids import look_alike
+
+        assert self._reference is not None
+        every = max(self.length // 4, 1)
+        pairs = zip(*(islice(clip.frames(), 0, None, every) for clip in (self, self._reference)), strict=True)
+        if not all(look_alike(own, theirs) for own, theirs in pairs):
+            raise BadInput(
+                f"the truth in it is another clip than in {self._reference.source.uri}; "
+                "check --tiles, and that --layout tells the samples apart"
+            )
+
     @property
     def _window(self) -> int | None:
         return self._reference.length if self._reference else self._protocol.window
@@ -128,10 +147,12 @@ class Clip:
         held = None if isinstance(self, Frozen) else self.source.frames
         if held is not None and held.shape[1:3] == self.size and not self._protocol.crop:
             return held[: self._window] if len(held) >= (self._window or 1) else None
-        room = _KEPT_BYTES // (3 * self.size[0] * self.size[1])
+        # Reading begins first, since it tells the size: a second look would have to seek again.
+        first = next(rest := self._read())
+        room = _KEPT_BYTES // first.nbytes
         if (self._window or 0) > room:
             return None
-        frames = list(islice(self._read(), room + 1))
+        frames = [first, *islice(rest, room)]
         return np.stack(frames) if len(frames) <= room else None
 
     def _decoded(self) -> "closing[Any]":
@@ -143,19 +164,30 @@ class Clip:
     def _read(self) -> Iterator[np.ndarray]:
         import cv2
 
-        height, width = self.size
         count = 0
         with self._decoded() as frames:
             for count, frame in enumerate(islice(frames, self._window), 1):
                 self._heartbeat()
                 self._check_length(count)
-                pixels = np.ascontiguousarray(self._cropped(frame))
+                if count == 1:
+                    self.header = self._header_from(frame)
+                    height, width = self.size
+                pixels = np.ascontiguousarray(self.cropped(frame))
                 fits = pixels.shape[:2] == (height, width)
                 yield pixels if fits else cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
         if count < (self._window or 1):
-            raise BadInput(f"it has {count} frames, and {self._window or 1} are needed")
+            advice = f"; --window {count} scores that many of every clip" if count > 1 else ""
+            raise BadInput(f"it has {count} frames, and {self._window or 1} are needed{advice}")
 
-    def _cropped(self, frame: "Frame") -> np.ndarray:
+    def first_frame(self) -> np.ndarray:
+        """At its own size."""
+        if self._first is None:
+            with self._decoded() as frames:
+                self.header = self._header_from(next(frames, None))
+        assert self._first is not None
+        return self._first
+
+    def cropped(self, frame: Frame) -> np.ndarray:
         return frame.pixels
 
     @staticmethod
@@ -166,22 +198,22 @@ class Clip:
 
 class Generation(Clip):
     def validate(self) -> None:
-        if self._reference:
-            own, theirs = self.header, self._reference.header
-            shapes = (theirs.width / theirs.height, self.size[1] / self.size[0])
-            ratios = [own.width / own.height / shape for shape in shapes]
-            if all(max(ratio, 1 / ratio) >= _SIDE_BY_SIDE_RATIO for ratio in ratios):
-                raise BadInput(
-                    f"it is {own.width}×{own.height} and the reference {theirs.width}×{theirs.height}: "
-                    "probably clips side by side; --crop 0.5,0,0.5,1 keeps the right half"
-                )
-        super().validate()
+        try:
+            super().validate()
+        finally:
+            # A grid explains a failure better than its length does.
+            if "header" in vars(self):
+                self.check_shape()
 
-    def _cropped(self, frame: "Frame") -> np.ndarray:
-        left, top, width, height = self._protocol.crop or (0, 0, 1, 1)
-        rows, columns, _ = frame.pixels.shape
-        y, x = min(round(top * rows), rows - 1), min(round(left * columns), columns - 1)
-        return frame.pixels[y : y + max(round(height * rows), 1), x : x + max(round(width * columns), 1)]
+    def check_shape(self) -> None:
+        """Fails where the frames are a grid of clips, which stretching would make one picture of."""
+        from wmscore.inputs.grids import grid_problem
+
+        if self._reference and (problem := grid_problem(self, self._reference)):
+            raise BadInput(problem)
+
+    def cropped(self, frame: Frame) -> np.ndarray:
+        return cropped(frame.pixels, self._protocol.crop)
 
 
 class Frozen(Clip):

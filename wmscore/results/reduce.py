@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from threading import Lock
 from typing import Any, Self
@@ -11,6 +11,7 @@ import numpy as np
 
 from wmscore.declarations import Declaration, FeatureSet
 from wmscore.results.groups import Group
+from wmscore.results.seeds import merged
 from wmscore.results.set_scores import SetScore, SetScorer
 from wmscore.schema import Identity, Null, Record, pack, unpack
 
@@ -30,6 +31,9 @@ class Reduction:
     # For each score of a whole set: the samples behind it, sorted by id, and its value in each group.
     members: Mapping[str, Sequence[str]] = field(default_factory=dict)
     sets: Mapping[str, Mapping[Group, SetScore]] = field(default_factory=dict)
+    # Of the samples with several seeds; see seeds.Merged.
+    seeds: Mapping[str, Mapping[str, Sequence[float]]] = field(default_factory=dict)
+    shares: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
         # One array for all samples: opening a member of an npz file costs more than reading it.
@@ -47,7 +51,8 @@ class Reduction:
             ]
             for name, by_group in self.sets.items()
         }
-        header = {"scores": self.scores, "nulls": _map(self.nulls, vars), "notes": self.notes}
+        header: dict[str, Any] = {"scores": self.scores, "nulls": _map(self.nulls, vars), "notes": self.notes}
+        header |= {"seeds": self.seeds, "shares": self.shares} if self.seeds or self.shares else {}
         return pack({**header, "lengths": lengths, "samples": self.members, "sets": sets}, arrays)
 
     @classmethod
@@ -68,7 +73,10 @@ class Reduction:
             for name, rows in header["sets"].items()
         }
         nulls = _map(header["nulls"], lambda null: Null(**null))
-        return cls(header["scores"], nulls, header["notes"], frames, paths, header["samples"], sets)
+        of_seeds = header.get("seeds", {}), header.get("shares", {})
+        return cls(
+            header["scores"], nulls, header["notes"], frames, paths, header["samples"], sets, *of_seeds
+        )
 
 
 def _map(named: Mapping[str, Mapping[str, Any]], convert: Callable[[Any], Any]) -> dict[str, dict[str, Any]]:
@@ -82,14 +90,34 @@ class Reducer:
     """
 
     def __init__(
-        self, declaration: Declaration, samples: Sequence[Identity], references: Mapping[str, Record]
+        self,
+        declaration: Declaration,
+        samples: Sequence[Identity],
+        references: Mapping[str, Record],
+        best_seed: bool = False,
     ) -> None:
+        self._best_seed = best_seed
         self._declaration, self._references = declaration, references
         self._samples = sorted(samples, key=lambda sample: sample.id)
         self._set_scorers: dict[FeatureSet, tuple[list[Identity], SetScorer]] = {}
         self._lock = Lock()
 
-    def __call__(self, records: Mapping[str, Record]) -> Reduction:
+    def __call__(self, found: Mapping[str, Record | Sequence[Record]]) -> Reduction:
+        """From each sample's record, or its seeds' records."""
+        records: dict[str, Record] = {}
+        seeds, shares = (defaultdict[str, dict[str, Any]](dict) for _ in range(2))
+        for sample in self._samples:
+            own = found[sample.id]
+            if isinstance(own, Record) or len(own) == 1:
+                records[sample.id] = own if isinstance(own, Record) else own[0]
+                continue
+            records[sample.id], terms, events = merged(self._declaration, own, self._best_seed)
+            for table, values in ((seeds, terms), (shares, events)):
+                for name, value in values.items():
+                    table[name][sample.id] = value
+        return replace(self._reduced(records), seeds=dict(seeds), shares=dict(shares))
+
+    def _reduced(self, records: Mapping[str, Record]) -> Reduction:
         scores, nulls, notes, frames, paths = (defaultdict[str, dict[str, Any]](dict) for _ in range(5))
         columns = {column.name for column in self._declaration.columns}
         for sample in self._samples:
@@ -134,7 +162,7 @@ class Reducer:
                 return Null(null.reason, null.own_fault and own_fault)
             if not np.isfinite(side.arrays[array]).all():
                 return Null(f"the {whose}'s features are not finite", own_fault)
-        shape, expected = record.arrays[array].shape, real.arrays[array].shape
+        shape, expected = record.arrays[array].shape[-2:], real.arrays[array].shape
         if shape != expected:
             return Null(f"features of shape {shape} do not pair with the reference's {expected}", True)
         return None

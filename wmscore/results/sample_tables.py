@@ -40,7 +40,16 @@ def samples_table(sheet: Scoresheet, matrices: Mapping[str, ScoreMatrix]) -> pa.
         for name, id in keys
     )
     columns["notes"] = text(_lines(notes[key]) for key in keys)
-    return pa.table(columns)
+    extra = (
+        {"seeds": pa.array([sheet.seed_counts.get(key) for key in keys], pa.int64())}
+        if sheet.has_seeds
+        else {}
+    )
+    labels = {sample.id: dict(sample.labels) for sample in sheet.all_samples}
+    for label in sorted({label for own in labels.values() for label in own} - {"episode"}):
+        is_taken = label in columns or label in extra
+        extra[f"label_{label}" if is_taken else label] = text(labels[id].get(label) for _, id in keys)
+    return pa.table(extra | columns).select(list(columns | extra))
 
 
 def _lines(named: Mapping[str, str]) -> str | None:

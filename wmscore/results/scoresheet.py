@@ -35,6 +35,8 @@ class Scoresheet:
     scored: Mapping[tuple[str, str], tuple[str, ...]]
     # The content of run.json: settings, protocol, metrics' variants, versions, weights, warnings, counts.
     run: Mapping[str, Any]
+    # How many generations each checkpoint has of each sample, where they have seeds.
+    seed_counts: Mapping[tuple[str, str], int] = field(default_factory=dict)
     # False where the samples are not videos, and the report has none to show.
     has_clips: bool = True
     # By checkpoint and metric.
@@ -79,6 +81,10 @@ class Scoresheet:
     @cached_property
     def episodes(self) -> np.ndarray:
         return episode_numbers(self.samples)
+
+    @cached_property
+    def has_seeds(self) -> bool:
+        return max(self.seed_counts.values(), default=1) > 1
 
     @property
     def episodes_named(self) -> bool:

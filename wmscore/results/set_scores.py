@@ -16,6 +16,8 @@ from wmscore.schema import Identity
 
 # Frames of a clip are much alike, and the kernel's cost grows with the square of their number.
 KERNEL_ROWS_PER_CLIP = 8
+# Other groups have too few clips.
+FRECHET_LEVELS = ("overall", "embodiment", "robot")
 
 
 class SetScore(NamedTuple):
@@ -46,43 +48,70 @@ class SetScorer:
         self._lock = Lock()
 
     def __call__(self, generated: Sequence[np.ndarray]) -> dict[str, dict[Group, SetScore]]:
-        scores = {self._features.frechet: dict(self._frechet(generated))}
+        """From each clip's (rows, dimensions), or (seeds, rows, dimensions)."""
+        seeds = np.array([len(rows) if rows.ndim == 3 else 1 for rows in generated])
+        pooled = [rows.reshape(-1, rows.shape[-1]) for rows in generated]
+        scores = {self._features.frechet: dict(self._frechet(pooled, seeds))}
         if self._features.kernel:
-            scores[self._features.kernel] = dict(self._kernel(generated))
+            scores[self._features.kernel] = dict(self._kernel(generated, seeds))
         if self._features.rank:
-            rank = float(metrics.rankme(np.concatenate(generated, dtype=np.float64)))
+            rank = float(metrics.rankme(np.concatenate(pooled, dtype=np.float64)))
             scores[self._features.rank] = {OVERALL: SetScore(len(generated), rank)}
         return scores
 
-    def _frechet(self, generated: Sequence[np.ndarray]) -> Iterator[tuple[Group, SetScore]]:
+    def _frechet(
+        self, generated: Sequence[np.ndarray], seeds: np.ndarray
+    ) -> Iterator[tuple[Group, SetScore]]:
         # One embodiment, or one robot, often has all the clips.
         done: dict[bytes, SetScore] = {}
         for group, members in self._groups.items():
-            if group[0] != "dataset":
+            if group[0] in FRECHET_LEVELS:
                 key = members.tobytes()
                 if key not in done:
-                    done[key] = self._frechet_of(generated, members)
+                    done[key] = self._frechet_of([generated[i] for i in members], members, seeds[members])
                 yield group, done[key]
 
-    def _frechet_of(self, generated: Sequence[np.ndarray], members: np.ndarray) -> SetScore:
+    def _frechet_of(
+        self, generated: Sequence[np.ndarray], members: np.ndarray, seeds: np.ndarray
+    ) -> SetScore:
         if len(members) < 2:
             return SetScore(len(members), reason="needs two clips or more")
-        key = members.tobytes()
+        # Influences are of pairs of rows, so for them each seed is paired with its reference.
+        value, influence = self._factored(members, seeds).distance_and_influence(generated)
+        if seeds.max() > 1:
+            value = self._factored(members, np.ones_like(seeds)).distance(generated)
+        sizes = self._sizes[members] * seeds
+        return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))
+
+    def _factored(self, members: np.ndarray, repeats: np.ndarray) -> FrechetReference:
+        key = members.tobytes() + repeats.tobytes()
         with self._lock:
             if key not in self._factors:
-                self._factors[key] = FrechetReference([self._real[i] for i in members])
-        value, influence = self._factors[key].distance_and_influence([generated[i] for i in members])
-        sizes = self._sizes[members]
-        return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))
+                real = (self._real[i] for i in members)
+                clips = [
+                    rows if n == 1 else np.tile(rows, (n, 1)) for rows, n in zip(real, repeats, strict=True)
+                ]
+                self._factors[key] = FrechetReference(clips)
+            return self._factors[key]
 
     @cached_property
     def _real_kernel(self) -> tuple[np.ndarray, np.ndarray]:
         rows = _evenly_spaced(self._real)
         return rows, kernel.kernel_sums(rows, rows, self._kernel_clips)
 
-    def _kernel(self, generated: Sequence[np.ndarray]) -> Iterator[tuple[Group, SetScore]]:
+    def _discrepancies(self, generated: Sequence[np.ndarray], seeds: np.ndarray) -> np.ndarray:
+        """For each pair of clips, the mean over their seeds."""
         real, real_sums = self._real_kernel
-        discrepancy = kernel.discrepancies(_evenly_spaced(generated), real, self._kernel_clips, real_sums)
+        rows = _evenly_spaced([each for clip in generated for each in (clip if clip.ndim == 3 else [clip])])
+        clips, pairs = np.repeat(np.arange(len(seeds)), self._kernel_sizes * seeds), np.outer(seeds, seeds)
+        if seeds.max() > 1:
+            real = _evenly_spaced(
+                [clip for clip, count in zip(self._real, seeds, strict=True) for _ in range(count)]
+            )
+        return kernel.discrepancies(rows, real, clips, real_sums * pairs) / pairs
+
+    def _kernel(self, generated: Sequence[np.ndarray], seeds: np.ndarray) -> Iterator[tuple[Group, SetScore]]:
+        discrepancy = self._discrepancies(generated, seeds)
         for group, members in self._groups.items():
             episodes = self._episodes[members]
             if len(set(episodes)) < 2:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wmscore.results import statistics
+from wmscore.results import seeds, statistics
 from wmscore.results.groups import OVERALL, Group
 from wmscore.results.matrix import ScoreMatrix, measured, set_terms
 from wmscore.results.scores import Score
 from wmscore.results.scoresheet import Scoresheet
+from wmscore.results.set_scores import FRECHET_LEVELS
 
 SCHEMA = pa.schema(
     {
@@ -42,13 +43,15 @@ def summary_table(sheet: Scoresheet, matrices: Iterable[ScoreMatrix], confidence
     checkpoints = {name: i for i, name in enumerate(sheet.rows)}
     groups = {group: i for i, group in enumerate(sheet.groups)}
     rows.sort(key=lambda row: (checkpoints[row["checkpoint"]], groups[row["level"], row["group"]]))
-    return pa.Table.from_pylist(rows, SCHEMA)
+    return pa.Table.from_pylist(
+        rows, SCHEMA.append(pa.field("seed_spread", pa.float64())) if sheet.has_seeds else SCHEMA
+    )
 
 
 def _is_reported(score: Score, group: Group) -> bool:
     if score.kind == "rank":
         return group == OVERALL
-    return score.kind != "frechet" or group[0] != "dataset"
+    return score.kind != "frechet" or group[0] in FRECHET_LEVELS
 
 
 def _intervals(
@@ -86,6 +89,7 @@ def _rows(
             numbers = [sheet.episodes[j] for j in members if sheet.ids[j] in behind]
             n, episodes = len(numbers), len(set(numbers))
             reason = reduction.sets[score.name][group].reason if n else _why_none(sheet, name, score, ids)
+        by_seed = reduction.seeds.get(score.name)
         yield {
             "checkpoint": name,
             "level": group[0],
@@ -101,6 +105,7 @@ def _rows(
             "unstable": score.kind == "frechet" and group[0] == "robot" and one_dataset,
             "canonical": sheet.run["metrics"][score.metric]["canonical"],
             "reason": reason,
+            "seed_spread": seeds.spread(by_seed[id] for id in ids if id in by_seed) if by_seed else None,
         }
 
 

@@ -5,45 +5,45 @@ from itertools import islice
 import numpy as np
 
 from wmscore import Clip, Metric, Pair, Record
+from wmscore.inputs.codecs import HDR, UNTAGGED, WIDE_GAMUT
 from wmscore.schema import COPY
-from wmscore.scorers import saving
+from wmscore.scorers import misfit, saving
 
-_INSPECTED_FRAMES = 49
-_THUMBNAIL = (80, 60)
+# After the context.
+_INSPECTED_FRAMES = 48
+_THUMBNAIL = (48, 48)
 # A conditioning frame comes back nearly unchanged; this error of its thumbnail is 18 dB.
 _UNLIKE_LEVELS = 32.0
+# RGB as it would be, had a video that was read as BT.601 been read as BT.709.
+_AS_BT709 = np.array(
+    [[1.0864, -0.0723, -0.0141], [0.0965, 0.8451, 0.0584], [-0.0141, -0.0277, 1.0418]], np.float32
+)
 
 
-def _thumbnails(clip: Clip) -> np.ndarray:
+def _thumbnails(clip: Clip, count: int) -> np.ndarray:
     import cv2
 
-    frames = islice(clip.frames(), _INSPECTED_FRAMES)
+    frames = islice(clip.frames(), count)
     return np.array([cv2.resize(f, _THUMBNAIL, interpolation=cv2.INTER_AREA) for f in frames], np.float32)
 
 
-def _lag(real: np.ndarray, generated: np.ndarray) -> str | None:
-    if len(real) < 5:
-        return None
-    # The variance over time leaves out errors that stay, such as blur or a tint.
-    late, aligned, early = (
-        (generated[1:-1] - real[s : len(real) - 2 + s]).var(axis=0).mean() for s in range(3)
-    )
-    if aligned > 0.05 and min(late, early) < 0.5 * aligned:
-        return f"it {'lags' if late < early else 'leads'} its reference by a frame or more"
-    return None
-
-
-def _appearance(real: np.ndarray, generated: np.ndarray, conditioned: bool) -> dict[str, str]:
-    error, swapped = (
-        np.sqrt(np.square(first - real[0]).mean()) for first in (generated[0], generated[0, ..., ::-1])
-    )
-    if error > 2 and swapped < 0.5 * error:
-        return {"channels": "red and blue look swapped"}
-    if conditioned and error > _UNLIKE_LEVELS:
-        return {
-            "first_frame": "its first frame is unlike the reference's: wrong pairing, or no context frame"
-        }
-    return {}
+def _colours(pair: Pair, real: np.ndarray, generated: np.ndarray) -> dict[str, str]:
+    """Tags that differ are noted, and flagged where the colours are the worse for it."""
+    own, theirs = pair.generation.header.colours, pair.truth.header.colours
+    if own == theirs:
+        return {}
+    if any((tags or "").startswith((HDR, WIDE_GAMUT)) for tags in (own, theirs)):
+        own, theirs = (
+            tags if (tags or "").startswith((HDR, WIDE_GAMUT)) else "SDR" for tags in (own, theirs)
+        )
+        return {"colours": f"it is {own} and its reference {theirs}; neither is converted, so convert one"}
+    text = f"the colour tags differ: it is {own or 'RGB'}, and its reference {theirs or 'RGB'}"
+    untagged, other = (generated[0], real[0]) if own == UNTAGGED else (real[0], generated[0])
+    # A tint that both readings share must not decide.
+    errors = [(pixels - other).var((0, 1)).sum() for pixels in (untagged @ _AS_BT709.T, untagged)]
+    if UNTAGGED in (own, theirs) and "BT.709" in (own, theirs) and errors[0] < 0.98 * errors[1]:
+        return {"colours": f"{text}. The untagged one is read as BT.601, and looks like BT.709; tag it"}
+    return {"colour_tags": text} if own and theirs and {own, theirs} != {UNTAGGED, "BT.601"} else {}
 
 
 def _copying(pair: Pair) -> dict[str, str]:
@@ -61,10 +61,12 @@ def _copying(pair: Pair) -> dict[str, str]:
 
 
 def _suspicions(pair: Pair) -> dict[str, str]:
-    real, generated = pair.truth.once(_thumbnails), _thumbnails(pair.generation)
-    notes = _appearance(real, generated, conditioned=pair.context > 0)
-    if lag := _lag(real, generated):
-        notes["lag"] = lag
+    count = max(pair.context, 1) + _INSPECTED_FRAMES
+    real, generated = pair.truth.once(_thumbnails, count), _thumbnails(pair.generation, count)
+    notes, mended = misfit.diagnose(real, generated, pair.context)
+    if pair.context and not notes and misfit.distance(real[0], generated[0]) > _UNLIKE_LEVELS:
+        notes["first_frame"] = "its first frame is unlike the reference's: wrong pairing, or no context frame"
+    notes |= _colours(pair, real, mended)
     notes |= _copying(pair)
     own, theirs = pair.generation.header.fps, pair.truth.header.fps
     if own and theirs and abs(own / theirs - 1) > 0.01:
@@ -89,7 +91,11 @@ CHECKS: Metric = Metric(
     flags={
         "copy": COPY,
         "lag": "suspected lag",
+        "speed": "suspected change of speed",
+        "orientation": "suspected flip",
         "channels": "suspected channel swap",
+        "levels": "suspected wrong range",
+        "colours": "colour tags unlike the reference's",
         "first_frame": "first frame unlike the reference's",
         "fps": "frame rate unlike the reference's",
     },

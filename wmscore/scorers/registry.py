@@ -18,6 +18,9 @@ from wmscore.scorers import plugins
 from wmscore.scorers.base import Metric
 from wmscore.scorers.checks import CHECKS
 
+# A metric that needs this compares seeds, and comes unasked wherever there are several.
+_OF_SEEDS = "has_seeds"
+
 
 def _names_in_lower_case(wanted: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(w.strip().lower() if isinstance(w, str) and ":" not in w else w for w in wanted)
@@ -72,6 +75,8 @@ class Registry:
             return self.built_in[wanted]
         is_name = isinstance(wanted, str) and ":" not in wanted
         if not self.takes_plugins or (is_name and wanted not in self._installed()):
+            if owner := next((m.name for m in self.built_in.values() if wanted in m.score_names), None):
+                raise Refused(f"{wanted} is a score of the metric {owner}; name {owner} in --metrics")
             raise unknown("metric", str(wanted), [*self.built_in, *self._installed(), "all"])
         metric = plugins.load(wanted)
         if metric.name in (*self.built_in, "all") and not self.is_built_in(metric):
@@ -136,15 +141,21 @@ class MetricOptions(Options):
         """The named metrics, and those of `all`, or by default of the `suites`, that apply to any sample."""
 
         def applies(metric: Metric) -> bool:
+            if _OF_SEEDS in metric.needs:
+                return any(sample.has(metric.needs) for sample in samples or ())
             return samples is None or any(sample.problem or sample.has(metric.needs) for sample in samples)
 
         named, others, _ = self.choice
         for metric in named:
             if not applies(metric):
                 needs = (lack or "a {}, which no sample has").format(" and a ".join(metric.needs))
+                needs = "several seeds of a sample" if _OF_SEEDS in metric.needs else needs
                 raise Refused(f"{metric.name} needs {needs}")
         takes_all = "all" in (self.metrics or ())
-        added = [m for m in others if applies(m) and (takes_all or (not self.metrics and m.suite in suites))]
+        wanted = [
+            m for m in others if takes_all or _OF_SEEDS in m.needs or (not self.metrics and m.suite in suites)
+        ]
+        added = list(filter(applies, wanted))
         _check_distinct([*named, *added])
         return [*named, *added]
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from wmscore import Null
 from wmscore.errors import BadInput
-from wmscore.inputs.npz import read_npz
+from wmscore.inputs.states import States
 from wmscore.storage import File
 
 # Neighbouring frames are nearly alike, so they are held out in runs.
@@ -13,16 +13,15 @@ FOLDS = 5
 RUN_FRAMES = 5
 RIDGE = 1e-3
 LEAST_REAL_R2 = 0.5
-POSES = ("ee_pose", "ee_pose_left", "ee_pose_right")
 COLUMNS = ("state_r2", "state_r2_real")
 
 
 def state_scores(
-    meta: File, real: np.ndarray, generated: np.ndarray, context: int
+    meta: File | States, real: np.ndarray, generated: np.ndarray, context: int
 ) -> dict[str, float | Null]:
-    """From both clips' features (T, D). Empty where the file holds no pose of an end effector."""
+    """From both clips' features (T, D). Empty where the file holds no state."""
     try:
-        positions = _positions(meta, len(real))
+        positions = (States(meta) if isinstance(meta, File) else meta).read(len(real))
     except BadInput as error:
         return dict.fromkeys(COLUMNS, Null(str(error)))
     if positions is None:
@@ -53,17 +52,3 @@ def probe_scores(state: np.ndarray, real: np.ndarray, generated: np.ndarray) -> 
         residuals += np.square(read.reshape(2, *state[held].shape) - state[held]).sum((1, 2))
     of_real, of_generated = 1 - residuals / np.square(state - state.mean(0)).sum()
     return float(of_real), float(of_generated)
-
-
-def _positions(meta: File, length: int) -> np.ndarray | None:
-    """The end effector's positions (length, 3), with both arms' side by side where there are two."""
-    try:
-        arms = [poses.astype(np.float64) for poses in read_npz(meta.read(), POSES).values()]
-    except ValueError as error:
-        raise BadInput(f"{meta.name}: {error}") from error
-    for poses in arms:
-        if poses.shape[1:] != (4, 4):
-            raise BadInput(f"ee_pose in {meta.name} must have shape (T, 4, 4), not {poses.shape}")
-        if len(poses) < length or not np.isfinite(poses[:length]).all():
-            raise BadInput(f"{meta.name} does not hold a finite pose for each of the {length} frames")
-    return np.hstack([poses[:length, :3, 3] for poses in arms]) if arms else None

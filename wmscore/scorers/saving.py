@@ -15,6 +15,7 @@ def notes(pair: Pair) -> dict[str, str]:
     clip, header = pair.generation, pair.generation.header
     found = {"codec": header.codec, "saved_size": f"{header.width}×{header.height}"}
     if is_of_unstated_quality(header.codec):
-        bits = 8 * sum(file.size for file in clip.source.files)
-        found["bits_per_pixel"] = f"{bits / (clip.full_length * header.width * header.height):.3g}"
+        from wmscore.inputs.decoding import bits_per_pixel
+
+        found["bits_per_pixel"] = f"{bits_per_pixel(clip.source):.3g}"
     return found if pair.reference else found | {LENGTH_NOTE: str(clip.length)}

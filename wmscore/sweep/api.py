@@ -45,7 +45,7 @@ def sweep(settings: Settings, on_round: Callable[[Results], None] = lambda resul
             return scored(job)
         job = prepare(settings, executor.device)
         names = ", ".join(name for name, scorer in job.scorers.items() if scorer.score_names)
-        say(f"{len(job.generations)} checkpoints × {len(job.samples)} samples on {job.device}: {names}")
+        say(f"{len(job.checkpoints)} checkpoints × {len(job.samples)} samples on {job.device}: {names}")
         for warning in job.warnings:
             say(warning)
         return scored(job)

@@ -11,6 +11,7 @@ from wmscore.engine.job import Job
 from wmscore.engine.plan import Plan, Unit
 from wmscore.engine.reductions import Reductions
 from wmscore.engine.score_pair import OpenUnit, PairScorer
+from wmscore.results.runs import in_training_order
 from wmscore.schema import Record
 from wmscore.scorers.checks import CHECKS
 
@@ -59,7 +60,7 @@ def preflight(job: Job) -> Findings:
             suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(place)
 
     storage.concurrently(inspect, pairs_to_inspect, threads=4)
-    pairs = len(plan.checkpoints) * len(plan.samples)
+    pairs = len(job.generations) * len(plan.samples)
     weights = {name: found for scorer in job.scorers.values() for name, found in scorer.weights.items()}
     facts = [
         f"{len(plan.checkpoints)} checkpoints × {len(plan.samples)} samples; protocol {job.protocol.name}.",
@@ -87,7 +88,7 @@ def _to_inspect(plan: Plan) -> list[tuple[str, str]]:
 
     def in_turn() -> Iterator[tuple[str, str]]:
         for turn in range(_INSPECTED_PAIRS // len(generations) + 1):
-            for index, name in enumerate(plan.checkpoints):
+            for index, name in enumerate(in_training_order(generations)):
                 if ids := sorted(generations[name]):
                     yield name, ids[(turn + index * 37) % len(ids)]
 
@@ -107,7 +108,7 @@ def _estimate(plan: Plan, clip_scale: float) -> str:
     costs = {name: n * clip_scale * job.scorers[name].core_seconds / 3600 for name, n in counts.items()}
     on_gpus = [name for name in counts if job.device == "cuda" and job.scorers[name].weights]
     hours = sum(cost for name, cost in costs.items() if name not in on_gpus)
-    gigabytes = sum(file.size for task in tasks for file in task.source.files) / 1e9
+    gigabytes = sum({file.uri: file.size for task in tasks for file in task.source.files}.values()) / 1e9
     return (
         f"To compute: {len(tasks)} clips, counting references and baselines; {gigabytes:.2g} GB to read; "
         f"about {hours:.2g} core-hours" + (f", and {', '.join(on_gpus)} on GPUs." if on_gpus else ".")

@@ -1,17 +1,29 @@
 """From settings to a job: the samples, their generations, the metrics and their weights."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from wmscore import storage
 from wmscore.engine.job import Job, build_job
-from wmscore.errors import Refused
-from wmscore.inputs.benchmarks import read_benchmark
-from wmscore.inputs.generations import Generations, Pairing, check_checkpoint_names, files_in_folder
+from wmscore.errors import BadInput, Refused, Unavailable, unknown
+from wmscore.inputs.benchmarks import Benchmark, read_benchmark
+from wmscore.inputs.checkpoints import generations_in
+from wmscore.inputs.generations import Match, Pairing, check_checkpoint_names, chosen, files_in_folder
+from wmscore.inputs.layouts import SAMPLE_FIELDS, Layout
 from wmscore.inputs.names import select
-from wmscore.inputs.sources import clips_in
+from wmscore.inputs.sample import Sample
+from wmscore.inputs.tiles import Tiles
+from wmscore.inputs.video import Clip, Generation
+from wmscore.protocol import Protocol
+from wmscore.storage import File
+from wmscore.sweep import remarks
+from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, sample_id
 from wmscore.sweep.settings import Settings
+
+# Fields of a sample that are no label, and can be reported by all the same.
+_GROUPING_FIELDS = ("camera", "episode")
 
 
 class NothingPaired(Refused):
@@ -24,82 +36,210 @@ class Preparation:
     def __init__(self, settings: Settings) -> None:
         if not (settings.generations or settings.checkpoint):
             raise Refused("--generations or --checkpoint is required, to say what to score")
-        self._settings = settings
-        with storage.refusing():
-            storage.find(settings.benchmark, storage.BRIEF_PATIENCE_SECONDS)
-            self._benchmark = read_benchmark(settings.benchmark)
-        chosen = select("--samples", [sample.id for sample in self._benchmark.samples], settings.samples)
-        self.samples = [sample for sample in self._benchmark.samples if sample.id in chosen]
+        self._settings, self._tiles = settings, Tiles.parse(settings.tiles) if settings.tiles else None
+        self._holds_truth = bool(self._tiles and self._tiles.real)
+        if not (settings.benchmark or self._holds_truth):
+            raise Refused("--benchmark is required, unless --tiles finds the truth in the generated files")
+        if self._tiles and settings.crop:
+            raise Refused("give --tiles or --crop, and not both")
+        if self._holds_truth and (settings.reference_start or settings.reference_stride > 1):
+            raise Refused("--reference-start and --reference-stride cannot cut the truth in --tiles")
+        self._benchmark = self._read_benchmark(settings.benchmark) if settings.benchmark else None
+        self._kind = self._benchmark.kind if self._benchmark else None
+        self._default_protocol = "wm4vla" if self._kind == "wm4vla" else "native"
+        self._protocol = settings.protocol_for(self._default_protocol)
+        self.samples = self._benchmark.samples if self._benchmark else []
         # Pairing against every sample shows a file that could equally belong to one left out.
-        self._pairing = Pairing(self.samples if settings.layout else self._benchmark.samples, settings.layout)
+        self._pairing = Pairing(self.samples, settings.layout, self._tiles, settings.reference_layout)
 
-    def generations(self) -> tuple[Generations, list[str]]:
-        """Each checkpoint's clips, and warnings about what was passed over."""
-        settings, ids = self._settings, {sample.id for sample in self.samples}
-        found: Generations = {}
-        strays: dict[str, str] = {}
-        if settings.generations:
-            found, strays = self._in_sweep(settings.generations)
+    def _read_benchmark(self, uri: str) -> Benchmark:
+        settings = self._settings
+        with storage.refusing():
+            storage.find(uri, storage.BRIEF_PATIENCE_SECONDS)
+            benchmark = read_benchmark(uri, settings.reference_layout)
+        if array := settings.reference_array_name:
+            samples = [replace(s, video=s.video and s.video.seen(array=array)) for s in benchmark.samples]
+            return replace(benchmark, samples=samples)
+        return benchmark
+
+    def expected_samples(self) -> list[Sample]:
+        """Before any generation exists, what the samples may turn out to have."""
+        samples = self.samples or [Sample(id="", episode="", problem="it is not written yet")]
+        return [replace(sample, has_seeds=True) for sample in samples]
+
+    def inventory(self) -> Inventory:
+        settings = self._settings
+        matches, passed_over = self._matches()
+        names = sorted({match.checkpoint for match in matches})
+        check_checkpoint_names(names)
+        checkpoints = select("--checkpoints", names, settings.checkpoints, NothingPaired)
+        # A glob may name windows, or the episodes that they are of.
+        ids = [*(s.id for s in self.samples), *(id for m in matches for id in (sample_id(m), m.sample.id))]
+        wanted = select(
+            "--samples", dict.fromkeys(ids), settings.samples, Refused if self.samples else NothingPaired
+        )
+        matches = [
+            match._replace(source=match.source.seen(array=settings.array_name, timed=not settings.ignore_fps))
+            for match in matches
+            if match.checkpoint in checkpoints and wanted & {match.sample.id, sample_id(match)}
+        ]
+        if not matches:
+            raise NothingPaired("no checkpoint has a generation of the samples that --samples selects")
+        cutting = Cutting(
+            settings.reference_start,
+            settings.reference_stride,
+            bool(self._protocol.window),
+            settings.array_range,
+        )
+        found = inventory_of(matches, [sample for sample in self.samples if sample.id in wanted], cutting)
+        samples = self._grouped(found.samples)
+        # A checkpoint without any of the chosen samples is still a row, with all of them missing.
+        absent = {name: {} for name in checkpoints - found.by_checkpoint().keys()}  # type: ignore[var-annotated]
+        said = [
+            *(() if settings.checkpoints else remarks.on_passed_over(passed_over, names)),
+            *(self._benchmark.warnings if self._benchmark else ()),
+            *remarks.on_independence(samples, self._kind),
+            *(remarks.on_labels(samples) if self._kind == "manifest" else ()),
+        ]
+        if self._benchmark and self._holds_truth:
+            said.append(
+                "The truth is that in --tiles. To use the benchmark's videos instead, write - for real."
+            )
+        return replace(found, samples=samples, generations=found.generations | absent, remarks=said)
+
+    def _matches(self) -> tuple[list[Match], dict[str, list[str]]]:
+        settings, matches, passed_over = self._settings, list[Match](), dict[str, list[str]]()
+        if root := settings.generations:
+            files = self._without_references(files_in_folder(root, [settings.store_uri]))
+            found, passed_over = generations_in(files, self._pairing_for(files))
+            top = posixpath.basename(root)
+            matches = [match._replace(checkpoint=match.checkpoint or top) for match in found]
         for name, uri in settings.checkpoint.items():
-            if name in found:
+            if any(match.checkpoint == name for match in matches):
                 raise Refused(f"--checkpoint {name} is also a folder of --generations; give it another name")
             files = storage.list_files(uri)
-            found[name] = self._pairing.in_checkpoint(files)
-            if not found[name]:
-                raise self._nothing_paired(uri, next((file.uri for file in files.values()), None))
-        if not found:
-            raise self._nothing_paired(
-                f"{settings.generations}/CHECKPOINT", next(iter(strays.values()), None)
+            files = self._without_references(files) or files
+            found, others = generations_in(files, self._pairing_for(files, True), is_checkpoint=True)
+            if not found:
+                raise self._nothing_paired(uri, others)
+            if len(inner := sorted({match.checkpoint for match in found})) > 1:
+                raise Refused(
+                    f"{uri} holds the checkpoints {inner[0]} and {inner[1]}; give it as --generations"
+                )
+            matches += chosen(match._replace(checkpoint=name) for match in found)
+            for reason, paths in others.items():
+                passed_over.setdefault(reason, []).extend(f"{name}/{path}" for path in paths)
+        if not matches:
+            raise self._nothing_paired(f"{root}/CHECKPOINT", passed_over, root)
+        return matches, passed_over
+
+    def _without_references(self, files: Mapping[str, File]) -> dict[str, File]:
+        """They may lie among the checkpoints. One file may also hold both, as two arrays or two boxes."""
+        settings = self._settings
+        videos = [s.video for s in self.samples if s.video and s.video.view.array == settings.array_name]
+        references = {file.uri for video in videos if not video.view.box for file in video.files}
+        return {path: file for path, file in files.items() if file.uri not in references}
+
+    def _pairing_for(self, files: Mapping[str, File], is_checkpoint: bool = False) -> Pairing:
+        """Where neither a benchmark nor the layout names samples, folders do, unless they hold one truth."""
+        layout = self._settings.layout
+        if self.samples or not layout or set(Layout(layout).fields) & set(SAMPLE_FIELDS):
+            return self._pairing
+        from wmscore.inputs.grids import look_alike
+
+        matches = self._pairing.matches(self._pairing.clips_in(files))
+        by_name = {posixpath.basename(match.checkpoint): match for match in matches}
+        # A/clip and B/clip are two checkpoints' generations of one clip.
+        are_samples = is_checkpoint or len(by_name) < len({match.checkpoint for match in matches})
+        firsts = []
+        for match in list(by_name.values())[:: len(by_name) // 4 + 1]:
+            with suppress(BadInput):
+                firsts.append(Clip(match.source.seen(box=match.truth), self._protocol).first_frame())
+        if firsts:
+            are_samples = not all(look_alike(firsts[0], other) for other in firsts) or (
+                are_samples and len(by_name) == 1
             )
-        check_checkpoint_names(found)
-        names = select("--checkpoints", list(found), settings.checkpoints, NothingPaired)
-        chosen = {name: {id: clip for id, clip in found[name].items() if id in ids} for name in names}
-        if not any(chosen.values()):
-            raise NothingPaired("no checkpoint has a generation of the samples that --samples selects")
-        passed_over = {} if settings.checkpoints else strays
-        return chosen, [
-            f"{name} was left out: none of its clips pairs with a sample." for name in passed_over
-        ]
+        return (
+            Pairing(None, f"{{id}}/{layout}", self._tiles)
+            if are_samples and "" not in by_name
+            else self._pairing
+        )
 
-    def _in_sweep(self, root: str) -> tuple[Generations, dict[str, str]]:
-        """Also one clip from each subfolder in which none pairs."""
-        # The references and the output may lie among the checkpoints.
-        references = {file.uri for s in self._benchmark.samples if s.video for file in s.video.files}
-        listed = files_in_folder(root, [self._settings.store_uri])
-        files = {path: file for path, file in listed.items() if file.uri not in references}
-        paired = self._pairing.in_sweep(files)
-        used = {name.partition("/")[0] for name in paired} | {"logs"}
-        unused = {path: file for path, file in files.items() if path.partition("/")[0] not in used}
-        strays = {path.partition("/")[0]: clips[0].uri for path, clips in clips_in(unused).items()}
-        if "" in paired:
-            return {posixpath.basename(root): paired[""]}, {}
-        return paired, strays
-
-    def _nothing_paired(self, folder: str, example: str | None) -> NothingPaired:
-        seen = f"found {example}; --layout describes other paths" if example else "found no clips there"
+    def _nothing_paired(
+        self, folder: str, passed_over: Mapping[str, Sequence[str]], root: str | None = None
+    ) -> NothingPaired:
+        seen = next((f"found {root or folder}/{paths[0]}: {why}" for why, paths in passed_over.items()), None)
         return NothingPaired(
-            f"no generation pairs with a sample: expected {folder}/{self._pairing.example}, {seen}"
+            f"no generation pairs with a sample: expected {folder}/{self._pairing.example}, "
+            f"{seen or 'found no clips there'}"
         )
 
-    def job(self, choose_device: Callable[[str], str]) -> Job:
-        """Without generations; `replace` them in."""
-        settings, samples, kind = self._settings, self.samples, self._benchmark.kind
+    def _grouped(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        names = tuple(name.lower() for name in self._settings.group_by)
+        if not names:
+            return samples
+        # Every sweep is reported by these already.
+        names = tuple(name for name in names if name not in ("dataset", "embodiment", "robot"))
+        known = {name for sample in samples for name, _ in sample.labels}
+        known |= {name for name in _GROUPING_FIELDS if any(getattr(sample, name) for sample in samples)}
+        if stray := next((name for name in names if name not in known), None):
+            raise unknown("column for --group-by", stray, sorted(known))
+
+        def labels(sample: Sample) -> tuple[tuple[str, str], ...]:
+            own = ((name, getattr(sample, name)) for name in _GROUPING_FIELDS if name in names)
+            return (*sample.labels, *(label for label in own if label[1]))
+
+        return [replace(sample, labels=labels(sample), grouped_by=names) for sample in samples]
+
+    def job(self, found: Inventory, choose_device: Callable[[str], str]) -> Job:
+        settings, samples = self._settings, found.samples
+        if unequal := found.unequal_seeds():
+            if settings.seeds == "best":
+                raise Refused(f"--seeds best favours more seeds, and {unequal}")
+            advice = "Each clip counts once, but more seeds lower a Fréchet distance."
+            found = replace(found, remarks=[*found.remarks, f"{unequal[0].upper()}{unequal[1:]}. {advice}"])
+        _check_not_all_grids(found, self._protocol)
         suites = ["wm4vla"] if any(sample.video or sample.problem for sample in samples) else []
-        if not suites or (kind == "manifest" and any(sample.pose for sample in samples)):
+        if not suites or (self._kind == "manifest" and any(sample.pose for sample in samples)):
             suites.append("rollout")
-        metrics, protocol = settings.metrics_for(samples, suites), "wm4vla" if kind == "wm4vla" else "native"
         return build_job(
-            settings, metrics, choose_device, protocol, samples=samples, baselines=settings.baselines
+            settings,
+            settings.metrics_for(samples, suites),
+            choose_device,
+            self._default_protocol,
+            baselines=settings.baselines,
+            best_seed=settings.seeds == "best",
+            **vars(found),
         )
 
 
-def with_generations(job: Job, generations: Generations, warnings: Sequence[str]) -> Job:
-    return replace(job, generations=generations, remarks=warnings)
+def _check_not_all_grids(found: Inventory, protocol: Protocol) -> None:
+    """From a few pairs. Where only some are grids, those fail in their turn."""
+    videos = {sample.id: sample.video for sample in found.samples if sample.video}
+    pairs = [
+        (videos[id], clip)
+        for clips in found.generations.values()
+        for id, clip in clips.items()
+        if id in videos
+    ]
+    # Only the size is needed of the reference, and not its length.
+    protocol, problem = replace(protocol, window=1), None
+    for video, source in pairs[:: len(pairs) // 8 + 1]:
+        from wmscore.inputs.grids import grid_problem
+
+        try:
+            reference = Clip(video, protocol)
+            problem = grid_problem(Generation(source, protocol, reference), reference)
+        except (BadInput, Unavailable):
+            return
+        if not problem:
+            return
+    if problem:
+        raise Refused(f"{source.uri} cannot be scored as one clip: {problem}")
 
 
 def prepare(settings: Settings, choose_device: Callable[[str], str]) -> Job:
-    preparation = Preparation(settings)
-    with storage.refusing():
+    with storage.paying_for(settings.requester_pays), storage.refusing():
+        preparation = Preparation(settings)
         # Pairing comes before the weights, which may take minutes to download.
-        found = preparation.generations()
-        return with_generations(preparation.job(choose_device), *found)
+        return preparation.job(preparation.inventory(), choose_device)

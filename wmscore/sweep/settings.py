@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import yaml
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,8 +12,10 @@ from wmscore import storage
 from wmscore.engine.options import OutputOptions, PoolOptions, ScoringOptions
 from wmscore.errors import Refused
 from wmscore.inputs.rows import text_of
-from wmscore.options import Globs, Options, Repeatable, Uri
+from wmscore.inputs.tiles import Tiles
+from wmscore.options import AnyCase, Globs, Options, Repeatable, Uri, split_at
 from wmscore.report.trackers import check_destination
+from wmscore.sweep.presets import preset_settings
 
 
 def _named_uris(value: Any) -> Any:
@@ -21,8 +23,8 @@ def _named_uris(value: Any) -> Any:
         return value
     named: dict[str, str] = {}
     for entry in value:
-        # Names (lr=0.1) and paths may hold "=" too. An S3 URI or an absolute path shows where it starts.
-        parts = re.fullmatch(r"(.+?)=((?:s3://|[/~.]).*)", str(entry)) or re.fullmatch(
+        # Names (lr=0.1) and paths may hold "=" too. A URI or an absolute path shows where it starts.
+        parts = re.fullmatch(r"(.+?)=((?:\w+://|[/~.]).*)", str(entry)) or re.fullmatch(
             r"(.+?)=(.+)", str(entry)
         )
         if not parts:
@@ -32,11 +34,25 @@ def _named_uris(value: Any) -> Any:
     return named
 
 
+def _check_tiles(text: str) -> str:
+    Tiles.parse(text)
+    return text
+
+
+def _bucket_uri(text: str) -> str:
+    return storage.resolve(text if storage.is_remote(text) else f"s3://{text}")
+
+
 class InputOptions(Options):
     topic: ClassVar[str] = "What to score"
 
-    benchmark: Uri = Field(
-        description="A WM4VLA folder or split file, a folder of reference videos, or a manifest."
+    preset: Annotated[Literal["ctrl-world", "ivideogpt", "irasim", "cosmos"], AnyCase] | None = Field(
+        None, description="The settings for what that repository writes. Flags and a job file win over them."
+    )
+    benchmark: Uri | None = Field(
+        None,
+        description="A WM4VLA folder or split file, a LeRobot data set, a folder of reference videos, "
+        "or a manifest.",
     )
     generations: Uri | None = Field(None, description="A folder whose subfolders are checkpoints.")
     checkpoint: Annotated[dict[str, Uri], BeforeValidator(_named_uris), Repeatable] = Field(
@@ -46,7 +62,32 @@ class InputOptions(Options):
     checkpoints: Globs = Field((), description="Only the checkpoints whose name matches this glob.")
     layout: str | None = Field(
         None,
-        description="A generation's path under its checkpoint, such as {episode}/pred_{camera}.mp4.",
+        description="How a generation's path ends, such as {episode}/pred_{camera}.mp4. It may hold *, "
+        "{checkpoint}, {id}, {episode}, {camera}, {start} and {seed}.",
+    )
+    reference_layout: str | None = Field(
+        None, description="The same for a folder of references, such as videos/test/{episode}/rgb.mp4."
+    )
+    tiles: Annotated[str, AfterValidator(_check_tiles)] | None = Field(
+        None,
+        description="What each part of a generated frame is. Commas go across, and / down: real,gen or "
+        "real/gen/- or real:left,real:wrist/gen:left,gen:wrist.",
+    )
+    reference_start: int = Field(0, ge=0, description="Skip this many frames of every reference.")
+    reference_stride: int = Field(1, ge=1, description="Take only every so many frames of the references.")
+    array_name: str | None = Field(None, description="The generation, in a file with several arrays.")
+    reference_array_name: str | None = Field(
+        None, description="The reference, in a file with several arrays."
+    )
+    ignore_fps: bool = Field(False, description="Take no notice of the generated files' frame rate.")
+    seeds: Annotated[Literal["mean", "best"], AnyCase] = Field(
+        "mean", description="Of a clip's several generations, take the mean or the best of each score."
+    )
+    group_by: Annotated[tuple[str, ...], split_at(r"\s*[,;]\s*")] = Field(
+        (), description="Also report by these columns of the manifest, or by task, camera or episode."
+    )
+    requester_pays: Annotated[tuple[Annotated[str, AfterValidator(_bucket_uri)], ...], Repeatable] = Field(
+        (), description="Read this bucket, such as s3://BUCKET, at your own cost."
     )
 
 
@@ -103,6 +144,12 @@ def read_job_file(uri: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def read_settings(job: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Settings:
-    """The job file's settings, overridden by those given."""
-    values = read_job_file(job) if job else {}
-    return Settings.checked(values | {name: value for name, value in given.items() if value is not None})
+    """A preset's settings, overridden by the job file's, and those by the ones given."""
+    sources = (read_job_file(job) if job else {}, given)
+    values = {name: value for source in sources for name, value in source.items() if value is not None}
+    settings = Settings.checked(values)
+    if not settings.preset:
+        return settings
+    folders = filter(None, [settings.generations, *settings.checkpoint.values()])
+    with storage.paying_for(settings.requester_pays), storage.refusing():
+        return Settings.checked(preset_settings(settings.preset, folders, settings.benchmark) | values)

@@ -1,60 +1,86 @@
 """Scoring checkpoints while training writes them."""
 
-import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from time import monotonic, sleep
-
-from natsort import natsorted
+from typing import Any
 
 from wmscore import storage
 from wmscore.engine.job import Job
 from wmscore.engine.progress import say
-from wmscore.inputs.generations import Generations
-from wmscore.sweep.prepare import NothingPaired, Preparation, with_generations
+from wmscore.results.runs import in_training_order
+from wmscore.sweep.inventory import Inventory
+from wmscore.sweep.prepare import NothingPaired, Preparation
 from wmscore.sweep.settings import Settings
 
+# Each checkpoint's clips.
+Clips = Mapping[str, Mapping[Any, Any]]
 
-def finished(now: Generations, before: Generations, sample_count: int) -> Generations:
+
+def finished(now: Clips, before: Clips, clip_count: int) -> list[str]:
     """The checkpoints that training is done with.
 
-    None of their files has changed since the last look, and they have every sample; or, since many runs
+    None of their files has changed since the last look, and they have every clip; or, since many runs
     generate only some samples, a later checkpoint of the same run has begun.
     """
-    latest = {posixpath.dirname(name): name for name in natsorted(now)}.values()
-    return {
-        name: clips
+    latest = {_run_of(name): name for name in in_training_order(now)}.values()
+    return [
+        name
         for name, clips in now.items()
-        if clips and clips == before.get(name) and (len(clips) == sample_count or name not in latest)
-    }
+        if clips and clips == before.get(name) and (len(clips) == clip_count or name not in latest)
+    ]
+
+
+def _run_of(checkpoint: str) -> tuple[str, bool]:
+    return checkpoint.removesuffix("/ema").rpartition("/")[0], checkpoint.endswith("/ema")
+
+
+def _clip_count(found: Inventory, preparation: Preparation) -> int:
+    """Of a whole checkpoint. Where the files make up the samples or the seeds, a lone one cannot tell."""
+    is_open = found.seeds or not {s.id for s in preparation.samples} >= {s.id for s in found.samples}
+    if is_open and len(found.by_checkpoint()) < 2:
+        return -1
+    return len(found.samples) * max(found.seed_counts(), default=1)
 
 
 def watch(settings: Settings, choose_device: Callable[[str], str], on_ready: Callable[[Job], None]) -> Job:
     """Hands over the finished checkpoints whenever they change. Returns all that there is at the end."""
-    preparation = Preparation(settings)
-    job = preparation.job(choose_device)
+    with storage.paying_for(settings.requester_pays):
+        preparation = Preparation(settings)
+        # Wrong settings and absent weights are refused now, and not when the first checkpoint comes.
+        preparation.job(Inventory(preparation.expected_samples()), choose_device)
+        return _watch(settings, preparation, choose_device, on_ready)
+
+
+def _watch(
+    settings: Settings,
+    preparation: Preparation,
+    choose_device: Callable[[str], str],
+    on_ready: Callable[[Job], None],
+) -> Job:
     folders = [settings.generations] if settings.generations else settings.checkpoint.values()
     markers = [storage.resolve(settings.watch_marker, folder) for folder in folders]
     say(
         f"Watching until {markers[0]} exists, or nothing changes for {settings.watch_idle_minutes:g} minutes."
     )
-    before: Generations = {}
-    scored: Generations = {}
+    before: Clips = {}
+    scored: Clips = {}
     changed = monotonic()
     while True:
         # The marker is looked for first, so that the listing holds all that was written before it.
         ended = any(storage.find(marker) for marker in markers)
         try:
-            now, warnings = preparation.generations()
+            found = preparation.inventory()
         except NothingPaired:
-            now, warnings = {}, []
-        if now != before:
+            found = Inventory()
+        if (now := found.by_checkpoint()) != before:
             changed = monotonic()
         elif ended or monotonic() - changed > 60 * settings.watch_idle_minutes:
-            return with_generations(job, *preparation.generations())
-        ready = finished(now, before, len(job.samples))
-        if ready and ready != scored and not ended:
+            return preparation.job(preparation.inventory(), choose_device)
+        ready = found.only(finished(now, before, _clip_count(found, preparation)))
+        is_fair = settings.seeds != "best" or not ready.unequal_seeds()
+        if ready.generations and ready.by_checkpoint() != scored and is_fair and not ended:
             # The round's actors end with it, which lets the autoscaler release their nodes.
-            on_ready(with_generations(job, ready, warnings))
-            scored = ready
+            on_ready(preparation.job(ready, choose_device))
+            scored = ready.by_checkpoint()
         before = now
         sleep(settings.watch_seconds)

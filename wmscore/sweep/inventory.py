@@ -1,0 +1,112 @@
+"""From generations to the samples that they are scored as: whole references, windows of them, or tiles."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import Self
+
+from wmscore import storage
+from wmscore.errors import Refused
+from wmscore.inputs.generations import Generations, Match
+from wmscore.inputs.sample import Sample
+from wmscore.inputs.sources import Source
+from wmscore.results.runs import in_training_order
+from wmscore.results.wording import listed
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What there is to score. Its fields are a job's."""
+
+    samples: Sequence[Sample] = ()
+    generations: Generations = field(default_factory=dict)
+    seeds: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+    remarks: Sequence[str] = ()
+
+    def checkpoint_of(self, name: str) -> str:
+        return self.seeds[name][0] if name in self.seeds else name
+
+    def by_checkpoint(self) -> dict[str, dict[tuple[str, str], Source]]:
+        """Each one's clips of all seeds."""
+        found: dict[str, dict[tuple[str, str], Source]] = defaultdict(dict)
+        for name, clips in self.generations.items():
+            found[self.checkpoint_of(name)] |= {(name, id): source for id, source in clips.items()}
+        return dict(found)
+
+    def only(self, checkpoints: Collection[str]) -> Self:
+        kept = {
+            name: clips for name, clips in self.generations.items() if self.checkpoint_of(name) in checkpoints
+        }
+        return replace(self, generations=kept)
+
+    def seed_counts(self) -> dict[int, tuple[str, str]]:
+        """Each number of seeds that occurs, with a checkpoint and a sample that have so many."""
+        counts = Counter(
+            (self.checkpoint_of(name), id) for name, clips in self.generations.items() for id in clips
+        )
+        return {count: pair for pair, count in sorted(counts.items(), reverse=True)}
+
+    def unequal_seeds(self) -> str | None:
+        counts = self.seed_counts()
+        cases = [f"{name} has {count} of {id}" for count, (name, id) in sorted(counts.items())]
+        return f"the clips have unequal numbers of seeds: {listed(cases)}" if len(counts) > 1 else None
+
+
+@lru_cache(1 << 16)
+def _length(source: Source, array_range: tuple[float, float] | None) -> int:
+    from wmscore.inputs.decoding import count_frames
+
+    return count_frames(source, array_range)
+
+
+def sample_id(match: Match) -> str:
+    return match.sample.id if match.start is None else f"{match.sample.id}@{match.start}"
+
+
+@dataclass(frozen=True)
+class Cutting:
+    """How a reference becomes a sample."""
+
+    start: int = 0
+    stride: int = 1
+    # Whether the protocol sets the length. Otherwise a window is as long as its generations.
+    has_window: bool = False
+    array_range: tuple[float, float] | None = None
+
+    def sample(self, base: Sample, matches: Sequence[Match] = ()) -> Sample:
+        """`matches` are its generations, in the order of training."""
+        first = next(iter(matches), None)
+        if first is None or first.start is None:
+            sample = base.window(self.start, None, self.stride)
+        else:
+            # The longest of a few: a checkpoint that stops early must fail, and not be scored on less.
+            some = {matches[i].source for i in (0, len(matches) // 2, -1)}
+            frames = 0 if self.has_window or first.truth else max(_length(s, self.array_range) for s in some)
+            sample = base.window(self.start + first.start, frames or None, self.stride)
+            sample = replace(sample, id=sample_id(first), start=first.start, episode_assumed=False)
+        if first and first.truth:
+            return replace(sample, video=first.source.seen(box=first.truth), holds_truth=True, problem=None)
+        return sample
+
+
+def inventory_of(matches: Sequence[Match], others: Sequence[Sample], cutting: Cutting) -> Inventory:
+    """`others` are the benchmark's samples. They count without a generation, unless files make samples."""
+    place = {name: index for index, name in enumerate(in_training_order({m.checkpoint for m in matches}))}
+    generations: Generations = defaultdict(dict)
+    seeds, by_sample = {}, defaultdict(list)
+    for match in sorted(matches, key=lambda match: (place[match.checkpoint], match.seed or 0)):
+        name = match.checkpoint if match.seed is None else f"{match.checkpoint}/seed_{match.seed}"
+        if match.seed is not None:
+            seeds[name] = match.checkpoint, match.seed
+        if name in place and name != match.checkpoint:
+            raise Refused(f"{name} is both a checkpoint and a seed of {match.checkpoint}; rename one")
+        generations[name][sample_id(match)] = match.source
+        by_sample[sample_id(match)].append(match)
+    samples = storage.concurrently(lambda own: cutting.sample(own[0].sample, own), by_sample.values())
+    if not any(match.start is not None or match.truth for match in matches):
+        samples += [cutting.sample(sample) for sample in others if sample.id not in by_sample]
+    found = Inventory(sorted(samples, key=lambda sample: sample.id), dict(generations), seeds)
+    if max(found.seed_counts(), default=1) > 1:
+        return replace(found, samples=[replace(sample, has_seeds=True) for sample in found.samples])
+    return found
