@@ -54,14 +54,15 @@ def generations_in(files: Mapping[str, File], pairing: Pairing, is_checkpoint: b
     kept = chosen(kept)
 
     paired = {match.source.uri for match in matches}
-    holders = {
-        posixpath.dirname(source.uri) for found in clips.values() for source in found if source.uri in paired
+    holders = {posixpath.dirname(match.source.uri) for match in matches}
+    with_videos = {
+        posixpath.dirname(m.source.uri) for m in matches if m.source.files[0].suffix not in ARRAY_SUFFIXES
     }
     for path, found in clips.items():
         source = found[0]
-        # Beside generations, arrays are their actions or latents, and pictures are plots.
+        # Beside videos, arrays are their actions or latents, and pictures are plots.
         is_aside = source.uri in holders or (
-            source.files[0].suffix in ARRAY_SUFFIXES and posixpath.dirname(source.uri) in holders
+            source.files[0].suffix in ARRAY_SUFFIXES and posixpath.dirname(source.uri) in with_videos
         )
         if not (source.uri in paired or is_aside or source.files[0].suffix in TENSOR_SUFFIXES):
             passed_over["no sample has such a name; --layout describes other paths"].append(

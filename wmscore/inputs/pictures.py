@@ -52,7 +52,7 @@ def _codec(image: Image.Image, content: IO[bytes]) -> str:
     content.seek(position)
     is_exact = {
         "WEBP": b"VP8L" in head and b"VP8 " not in head,
-        "TIFF": "jpeg" not in image.info.get("compression", ""),
+        "TIFF": "jpeg" not in str(image.info.get("compression")),
     }.get(image.format or "", image.format in _ALWAYS_EXACT)
     return LOSSLESS if is_exact else str(image.format).lower()
 

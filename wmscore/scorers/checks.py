@@ -27,6 +27,11 @@ def _thumbnails(clip: Clip, count: int) -> np.ndarray:
     return np.array([cv2.resize(f, _THUMBNAIL, interpolation=cv2.INTER_AREA) for f in frames], np.float32)
 
 
+def _coarse(thumbnail: np.ndarray) -> np.ndarray:
+    """So coarse that blur hardly changes it."""
+    return thumbnail.reshape(12, 4, 12, 4, 3).mean((1, 3))
+
+
 def _colours(pair: Pair, real: np.ndarray, generated: np.ndarray) -> dict[str, str]:
     """Tags that differ are noted, and flagged where the colours are the worse for it."""
     own, theirs = pair.generation.header.colours, pair.truth.header.colours
@@ -64,7 +69,11 @@ def _suspicions(pair: Pair) -> dict[str, str]:
     count = max(pair.context, 1) + _INSPECTED_FRAMES
     real, generated = pair.truth.once(_thumbnails, count), _thumbnails(pair.generation, count)
     notes, mended = misfit.diagnose(real, generated, pair.context)
-    if pair.context and not notes and misfit.distance(real[0], generated[0]) > _UNLIKE_LEVELS:
+    if (
+        pair.context
+        and not notes
+        and misfit.distance(_coarse(real[0]), _coarse(generated[0])) > _UNLIKE_LEVELS
+    ):
         notes["first_frame"] = "its first frame is unlike the reference's: wrong pairing, or no context frame"
     notes |= _colours(pair, real, mended)
     notes |= _copying(pair)
