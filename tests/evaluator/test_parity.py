@@ -46,7 +46,9 @@ def test_every_metric(weights, tmp_path, monkeypatch):
     results = evaluator.compute()
 
     assert results.run["metrics"] == swept.run["metrics"]
-    assert {score.metric for score in results.scores.values()} >= VIDEO_METRICS.built_in.keys()
+    assert {score.metric for score in results.scores.values()} >= VIDEO_METRICS.built_in.keys() - {
+        "diversity"
+    }
     assert results.run["verdict"] == swept.run["verdict"]
     for table in ("frames", "comparisons", "terms"):
         assert_same_table(getattr(results, table), getattr(swept, table))

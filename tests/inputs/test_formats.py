@@ -70,7 +70,7 @@ def test_two_series_in_a_folder_fail(tmp_path, names, cause):
 def test_a_layout_chooses_one_series_for_each_side(tmp_path):
     pictures(tmp_path / "runs/model/clip", FRAMES, "gt_{}.png".format)
     pictures(tmp_path / "runs/model/clip", noisy(FRAMES, 5), "pred_{}.png".format)
-    layouts = dict(layout="{id}/pred_*.png", reference_layout="{id}/gt_*.png")
+    layouts = {"layout": "{id}/pred_*.png", "reference_layout": "{id}/gt_*.png"}
     results = score(tmp_path, benchmark=tmp_path / "runs/model", **layouts)
     assert column(results) == {("model", "clip"): pytest.approx(psnr(FRAMES, noisy(FRAMES, 5)))}
 
@@ -120,8 +120,8 @@ def test_animations_are_clips_and_not_a_folders_frames(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "codec"),
     [
-        ("a.webp", dict(lossless=True), "lossless"),
-        ("a.webp", dict(quality=80), "webp"),
+        ("a.webp", {"lossless": True}, "lossless"),
+        ("a.webp", {"quality": 80}, "webp"),
         ("a.png", {}, "lossless"),
     ],
 )

@@ -12,6 +12,7 @@ from wmscore.analyze.listing import find_videos
 from wmscore.errors import Refused
 from wmscore.inputs.checkpoints import generations_in
 from wmscore.inputs.generations import Pairing
+from wmscore.inputs.layouts import Layout
 from wmscore.inputs.names import path_pattern, select
 from wmscore.inputs.sample import Sample
 from wmscore.storage import File
@@ -149,6 +150,20 @@ def test_fields_may_hold_the_layouts_own_separator(episodes, start):
     samples = [Sample(id=f"{name}/wrist_cam", episode=name, camera="wrist_cam") for name in episodes]
     paths = {f"{sample.id}@{start}": f"c/{sample.episode}_wrist_cam_{start:03}.mp4" for sample in samples}
     assert paired(samples, paths.values(), "{episode}_{camera}_{start}.mp4") == {"c": paths}
+
+
+@pytest.mark.parametrize(
+    ("layout", "path", "fields"),
+    [
+        ("{episode}_{camera}_{start}", "ep_12_wrist_left_016", ("ep_12", "wrist_left", "016")),
+        ("{episode}_{camera}_{start:03d}", "bridge_12_0_16", ("bridge_12", "0", "16")),
+        ("{checkpoint}_{id}.mp4", "run/step_1000_clip_3", ("step_1000", "clip_3")),
+        ("{checkpoint}{id}", "base12", ("base", "12")),
+        ("t_*_traj_{episode}_{start}_*", "t_1_2_traj_899_8_5_lift_2_cups", ("899", "8")),
+    ],
+)
+def test_the_likeliest_reading_without_a_benchmark(layout, path, fields):
+    assert tuple(Layout(layout).readings(path)[0].fields.values()) == fields
 
 
 def test_a_name_that_reads_as_two_samples_is_refused():

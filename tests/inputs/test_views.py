@@ -25,22 +25,25 @@ B_FRAMES = {"preset": "veryfast", "x264-params": "keyint=25:bframes=3:b-adapt=0:
 OPEN_GOP = {"preset": "veryfast", "x264-params": B_FRAMES["x264-params"] + ":open-gop=1"}
 UNEVEN = np.cumsum(np.random.default_rng(0).integers(10, 200, len(FRAMES))).tolist()
 FILES = {
-    "b-frames.mp4": dict(codec="libx264", options=B_FRAMES),
-    "b-frames.mkv": dict(codec="libx264", options=B_FRAMES, rate=30),
-    "open-gop.mp4": dict(codec="libx264", options=OPEN_GOP),
-    "open-gop.mkv": dict(codec="libx264", options=OPEN_GOP),
-    "uneven.mp4": dict(codec="libx264", options=B_FRAMES, times=UNEVEN),
-    "fragments.mp4": dict(codec="libx264", options=B_FRAMES, container={"movflags": "frag_keyframe"}),
-    "empty-moov.mp4": dict(
-        codec="libx264", options=B_FRAMES, container={"movflags": "frag_keyframe+empty_moov"}
-    ),
-    "no-edit-list.mp4": dict(codec="libx264", options=B_FRAMES, container={"use_editlist": "0"}),
-    "hevc.mp4": dict(
-        codec="libx265", options={"preset": "ultrafast", "x265-params": "keyint=25:log-level=none"}
-    ),
-    "av1.mp4": dict(codec="libsvtav1", options={"preset": "12", "g": "33"}),
-    "vp9.webm": dict(codec="libvpx-vp9", options={"cpu-used": "8", "g": "25"}),
-    "mpeg4.avi": dict(codec="mpeg4", options={"g": "25"}),
+    "b-frames.mp4": {"codec": "libx264", "options": B_FRAMES},
+    "b-frames.mkv": {"codec": "libx264", "options": B_FRAMES, "rate": 30},
+    "open-gop.mp4": {"codec": "libx264", "options": OPEN_GOP},
+    "open-gop.mkv": {"codec": "libx264", "options": OPEN_GOP},
+    "uneven.mp4": {"codec": "libx264", "options": B_FRAMES, "times": UNEVEN},
+    "fragments.mp4": {"codec": "libx264", "options": B_FRAMES, "container": {"movflags": "frag_keyframe"}},
+    "empty-moov.mp4": {
+        "codec": "libx264",
+        "options": B_FRAMES,
+        "container": {"movflags": "frag_keyframe+empty_moov"},
+    },
+    "no-edit-list.mp4": {"codec": "libx264", "options": B_FRAMES, "container": {"use_editlist": "0"}},
+    "hevc.mp4": {
+        "codec": "libx265",
+        "options": {"preset": "ultrafast", "x265-params": "keyint=25:log-level=none"},
+    },
+    "av1.mp4": {"codec": "libsvtav1", "options": {"preset": "12", "g": "33"}},
+    "vp9.webm": {"codec": "libvpx-vp9", "options": {"cpu-used": "8", "g": "25"}},
+    "mpeg4.avi": {"codec": "mpeg4", "options": {"g": "25"}},
 }
 
 
@@ -94,7 +97,7 @@ def test_times_name_the_nearest_frames(tmp_path, name):
 
 
 def test_arrays_and_frame_folders_have_views_too(tmp_path):
-    view = dict(start=3, frames=4, stride=2, box=(8, 4, 16, 32))
+    view = {"start": 3, "frames": 4, "stride": 2, "box": (8, 4, 16, 32)}
     for path in (save(tmp_path / "a.npy", FRAMES), pictures(tmp_path / "frames", FRAMES[:12])):
         np.testing.assert_array_equal(seen(path, **view), FRAMES[3:11:2, 4:36, 8:24])
         with pytest.raises(BadInput, match="no frame rate"):
@@ -103,7 +106,7 @@ def test_arrays_and_frame_folders_have_views_too(tmp_path):
             seen(path, box=(60, 0, 16, 16))
 
 
-@pytest.mark.parametrize(("view", "count"), [(dict(start=118, frames=5), 2), (dict(start=500), 0)])
+@pytest.mark.parametrize(("view", "count"), [({"start": 118, "frames": 5}, 2), ({"start": 500}, 0)])
 def test_a_view_beyond_the_end_fails(tmp_path, view, count):
     with pytest.raises(BadInput, match=f"has {count} frames from frame"):
         seen(encode(tmp_path / "a.mp4", FRAMES), **view)
@@ -127,11 +130,11 @@ def write_manifest(folder, *rows):
 def test_rows_that_share_a_file_are_scored_against_their_own_frames(tmp_path):
     encode(tmp_path / "file.mp4", FRAMES)
     rows = {
-        "a": (dict(start=17, frames=5), FRAMES[17:22]),
-        "b": (dict(Start_Frame="40.0", num_frames=4, stride=3), FRAMES[40:52:3]),
-        "c": (dict(from_timestamp=1.7 * 3, to_timestamp=1.7 * 3 + 0.6), FRAMES[51:57]),
-        "d": (dict(frames=3, box=[0.5, 0, 0.5, 1]), FRAMES[:3, :, 32:]),
-        "e": (dict(start=117), FRAMES[117:]),
+        "a": ({"start": 17, "frames": 5}, FRAMES[17:22]),
+        "b": ({"Start_Frame": "40.0", "num_frames": 4, "stride": 3}, FRAMES[40:52:3]),
+        "c": ({"from_timestamp": 1.7 * 3, "to_timestamp": 1.7 * 3 + 0.6}, FRAMES[51:57]),
+        "d": ({"frames": 3, "box": [0.5, 0, 0.5, 1]}, FRAMES[:3, :, 32:]),
+        "e": ({"start": 117}, FRAMES[117:]),
     }
     manifest = write_manifest(
         tmp_path, *(dict(id=id, video="file.mp4", **row) for id, (row, _) in rows.items())
@@ -140,7 +143,7 @@ def test_rows_that_share_a_file_are_scored_against_their_own_frames(tmp_path):
         save(tmp_path / f"runs/model/{id}.npy", noisy(frames, 5))
     expected = {("model", id): psnr(frames, noisy(frames, 5)) for id, (_, frames) in rows.items()}
     assert column(score(tmp_path, benchmark=manifest)) == pytest.approx(expected)
-    write_manifest(tmp_path, dict(id="a", video="file.mp4", start=18, frames=5))
+    write_manifest(tmp_path, {"id": "a", "video": "file.mp4", "start": 18, "frames": 5})
     assert column(score(tmp_path, benchmark=manifest))["model", "a"] == pytest.approx(
         psnr(FRAMES[18:23], noisy(FRAMES[17:22], 5))
     )
@@ -149,18 +152,18 @@ def test_rows_that_share_a_file_are_scored_against_their_own_frames(tmp_path):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (dict(start=-1), "whole number of frames"),
-        (dict(start=1.5), "whole number of frames"),
-        (dict(start="1.000"), "whole number of frames"),
-        (dict(from_timestamp="1,5"), "decimal point"),
-        (dict(from_timestamp=2, to_timestamp=1), "must come after"),
-        (dict(start=3, from_timestamp=2), "keep one"),
-        (dict(start=3, start_frame=4), "twice"),
-        (dict(start=3, end_frame=9), "give 'frames'"),
-        (dict(box="0.5,0,0.7,1"), "LEFT,TOP,WIDTH,HEIGHT"),
-        (dict(strat=3), "did you mean 'start'"),
-        (dict(start_frames=3), "did you mean 'start'"),
-        (dict(mask_path="m.mp4"), "did you mean 'mask'"),
+        ({"start": -1}, "whole number of frames"),
+        ({"start": 1.5}, "whole number of frames"),
+        ({"start": "1.000"}, "whole number of frames"),
+        ({"from_timestamp": "1,5"}, "decimal point"),
+        ({"from_timestamp": 2, "to_timestamp": 1}, "must come after"),
+        ({"start": 3, "from_timestamp": 2}, "keep one"),
+        ({"start": 3, "start_frame": 4}, "twice"),
+        ({"start": 3, "end_frame": 9}, "give 'frames'"),
+        ({"box": "0.5,0,0.7,1"}, "LEFT,TOP,WIDTH,HEIGHT"),
+        ({"strat": 3}, "did you mean 'start'"),
+        ({"start_frames": 3}, "did you mean 'start'"),
+        ({"mask_path": "m.mp4"}, "did you mean 'mask'"),
     ],
 )
 def test_a_wrong_view_is_refused_by_its_row(tmp_path, row, cause):
@@ -169,7 +172,10 @@ def test_a_wrong_view_is_refused_by_its_row(tmp_path, row, cause):
 
 
 def test_other_columns_are_kept_named_once_and_grouped_by(tmp_path):
-    rows = [dict(id=f"c{i}", video=f"{i}.npy", task="ab"[i % 2], status="x", date="today") for i in range(4)]
+    rows = [
+        {"id": f"c{i}", "video": f"{i}.npy", "task": "ab"[i % 2], "status": "x", "date": "today"}
+        for i in range(4)
+    ]
     for i in range(4):
         save(tmp_path / f"{i}.npy", FRAMES[i : i + 3])
         save(tmp_path / f"runs/model/c{i}.npy", noisy(FRAMES[i : i + 3], 2 + i))

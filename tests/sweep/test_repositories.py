@@ -269,6 +269,18 @@ def test_files_whose_truths_differ_are_not_compared(tmp_path):
     assert reasons["a", "clip"] is None and "another clip" in reasons["b", "clip"]
 
 
+def test_a_spoiled_or_short_file_with_the_truth_in_it_fails_alone(tmp_path):
+    both = np.concatenate([scenery(), noisy(scenery(), 3)], 2)
+    save(tmp_path / "runs/step_1/clip.npy", both).write_bytes(b"")
+    for step, length in ((2, 4), (3, 9)):
+        save(tmp_path / f"runs/step_{step}/clip.npy", both[:length])
+    assert list(column(score(tmp_path, benchmark=None, tiles="real,gen"), "status").values()) == [
+        "failed",
+        "failed",
+        "ok",
+    ]
+
+
 def test_tiles_without_truth_take_the_benchmarks_cameras(tmp_path):
     expected = {}
     for episode in ("ep1", "ep2"):
@@ -283,12 +295,12 @@ def test_tiles_without_truth_take_the_benchmarks_cameras(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        (dict(tiles="real,gen/gen"), "as many tiles"),
-        (dict(tiles="real,fake"), "real, gen or -"),
-        (dict(tiles="real:a,gen:b"), "a gen tile for each camera"),
-        (dict(tiles="gen,gen"), "name the cameras"),
-        (dict(tiles="-,gen", benchmark=None), "--benchmark is required"),
-        (dict(preset="sora"), "ctrl-world"),
+        ({"tiles": "real,gen/gen"}, "as many tiles"),
+        ({"tiles": "real,fake"}, "real, gen or -"),
+        ({"tiles": "real:a,gen:b"}, "a gen tile for each camera"),
+        ({"tiles": "gen,gen"}, "name the cameras"),
+        ({"tiles": "-,gen", "benchmark": None}, "--benchmark is required"),
+        ({"preset": "sora"}, "ctrl-world"),
     ],
 )
 def test_wrong_settings_are_refused(tmp_path, settings, cause):

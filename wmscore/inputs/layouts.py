@@ -81,10 +81,12 @@ class Layout:
         ]
 
         def likelihood(reading: Reading) -> tuple[object, ...]:
-            # Wildcards take what they can. In ep_12_wrist_left, an episode ends with its number.
+            # Wildcards take what they can. An episode or a step ends with its number, as in ep_12_wrist_left.
             fields, episode = reading.fields, reading.fields.get("episode", "")
             taken = sum(map(len, fields.values()))
-            return len(reading.folder), taken, not episode[-1:].isdigit(), -len(episode)
+            checkpoint = fields.get("checkpoint", "")
+            step = (0, len(checkpoint)) if checkpoint[-1:].isdigit() else (1, -len(checkpoint))
+            return len(reading.folder), taken, step, not episode[-1:].isdigit(), -len(episode)
 
         return sorted(found, key=likelihood)
 

@@ -22,7 +22,13 @@ def _plain(field: str, value: str) -> str:
 
 def _spellings(field: str, value: str) -> set[str]:
     if field == "id":
-        return {value, without_extension(value), value.removesuffix("/rgb")}
+        folder = value.removesuffix("/rgb")
+        return {
+            value,
+            without_extension(value),
+            folder,
+            value if folder == value else posixpath.basename(folder),
+        }
     return {_plain(field, each) for each in (value, posixpath.basename(value))}
 
 

@@ -87,6 +87,8 @@ def _with_usual_names(row: Row) -> Row:
             column = "state_label"
         if name == "length" and (not re.fullmatch(r"\d+(\.0*)?", text) or "frames" in row.cells):
             column = name
+        if column == "episode" != name and ("episode" in row.cells or "episode" in cells):
+            column = name
         if cells.setdefault(column, text) != text:
             raise Refused(f"{row.place} gives {column!r} twice, under two names")
     return Row(row.place, cells)

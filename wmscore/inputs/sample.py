@@ -26,7 +26,7 @@ class Sample(Identity):
     camera: str | None = None
     # Where it is a window, the frame of its episode at which it begins.
     start: int | None = None
-    # Whether each generation's file holds its own truth, in the box of `video`, which is the first one's.
+    # Whether each generation's file holds its own truth, in the box of `video`, which is one of them.
     holds_truth: bool = False
     # Whether any checkpoint has several generations of a sample.
     has_seeds: bool = False

@@ -177,6 +177,8 @@ class Clip:
                 yield pixels if fits else cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
         if count < (self._window or 1):
             advice = f"; --window {count} scores that many of every clip" if count > 1 else ""
+            if self.source.name.lower().endswith((".gif", ".webp", ".png")):
+                advice += ". If all of its frames were repeated, it stores them as long frames; save a video"
             raise BadInput(f"it has {count} frames, and {self._window or 1} are needed{advice}")
 
     def first_frame(self) -> np.ndarray:

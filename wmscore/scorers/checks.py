@@ -11,7 +11,7 @@ from wmscore.scorers import misfit, saving
 
 # After the context.
 _INSPECTED_FRAMES = 48
-_THUMBNAIL = (48, 48)
+_THUMBNAIL = (40, 40)
 # A conditioning frame comes back nearly unchanged; this error of its thumbnail is 18 dB.
 _UNLIKE_LEVELS = 32.0
 # RGB as it would be, had a video that was read as BT.601 been read as BT.709.
@@ -29,7 +29,7 @@ def _thumbnails(clip: Clip, count: int) -> np.ndarray:
 
 def _coarse(thumbnail: np.ndarray) -> np.ndarray:
     """So coarse that blur hardly changes it."""
-    return thumbnail.reshape(12, 4, 12, 4, 3).mean((1, 3))
+    return thumbnail.reshape(10, 4, 10, 4, 3).mean((1, 3))
 
 
 def _colours(pair: Pair, real: np.ndarray, generated: np.ndarray) -> dict[str, str]:

@@ -180,7 +180,8 @@ class File:
             content, stamp = self._versioned_bytes(start, end)
         except FileNotFoundError:
             raise Unavailable(f"{self.name} was removed during the run", self.uri) from None
-        if stamp != self.stamp:
+        # Some stores list an ETag without the quotes that they return it in.
+        if stamp.strip('"') != self.stamp.strip('"'):
             raise Unavailable(
                 f"{self.name} was replaced during the run; the next run scores the new file", self.uri
             )

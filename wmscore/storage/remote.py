@@ -102,9 +102,9 @@ def is_denial(error: BaseException) -> bool:
 
 def may_pass(error: BaseException) -> bool:
     """Whether it is worth trying again."""
-    wrong_call = isinstance(error, ValueError | TypeError | NotImplementedError | FileNotFoundError)
-    refused = _status(error) in (400, 404) or type(error).__name__ == "ParamValidationError"
-    return isinstance(error, Exception) and not (wrong_call or refused or is_denial(error))
+    is_ours = type(error).__module__ == "builtins" and not isinstance(error, OSError)
+    is_wrong = isinstance(error, FileNotFoundError | ValueError) or _status(error) in (400, 404)
+    return not (is_ours or is_wrong or is_denial(error) or type(error).__name__ == "ParamValidationError")
 
 
 def reading(uri: str, action: Callable[[Any], T], paid: bool = False) -> T:
@@ -122,9 +122,10 @@ def reading(uri: str, action: Callable[[Any], T], paid: bool = False) -> T:
             raise
         try:
             result = action(filesystem(uri, **anonymous))
-        except FileNotFoundError:
-            raise
         except Exception as error:
+            # Azure and the hub hide from strangers that a private file exists.
+            if isinstance(error, FileNotFoundError) and _kind(uri) in ("s3", "gs"):
+                raise
             raise denial from error
     _public.add(_bucket(uri))
     return result

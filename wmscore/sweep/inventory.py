@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Self
 
 from wmscore import storage
-from wmscore.errors import Refused
+from wmscore.errors import Refused, Unavailable
 from wmscore.inputs.generations import Generations, Match
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
@@ -57,7 +57,10 @@ class Inventory:
 def _length(source: Source, array_range: tuple[float, float] | None) -> int:
     from wmscore.inputs.decoding import count_frames
 
-    return count_frames(source, array_range)
+    try:
+        return count_frames(source, array_range)
+    except Unavailable:  # it fails in its turn
+        return 0
 
 
 def sample_id(match: Match) -> str:
@@ -80,14 +83,18 @@ class Cutting:
         if first is None or first.start is None:
             sample = base.window(self.start, None, self.stride)
         else:
-            # The longest of a few: a checkpoint that stops early must fail, and not be scored on less.
-            some = {matches[i].source for i in (0, len(matches) // 2, -1)}
-            frames = 0 if self.has_window or first.truth else max(_length(s, self.array_range) for s in some)
+            frames = 0 if self.has_window or first.truth else self._longest(matches)[0]
             sample = base.window(self.start + first.start, frames or None, self.stride)
             sample = replace(sample, id=sample_id(first), start=first.start, episode_assumed=False)
         if first and first.truth:
-            return replace(sample, video=first.source.seen(box=first.truth), holds_truth=True, problem=None)
+            truth = self._longest(matches)[1].seen(box=first.truth)
+            return replace(sample, video=truth, holds_truth=True, problem=None)
         return sample
+
+    def _longest(self, matches: Sequence[Match]) -> tuple[int, Source]:
+        """Of a few. A generation that is spoiled or stops early must fail, and not cut the others short."""
+        some = [matches[i].source.seen(box=None) for i in (0, len(matches) // 2, -1)]
+        return max(((_length(source, self.array_range), source) for source in some), key=lambda each: each[0])
 
 
 def inventory_of(matches: Sequence[Match], others: Sequence[Sample], cutting: Cutting) -> Inventory:

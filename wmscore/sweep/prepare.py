@@ -153,7 +153,7 @@ class Preparation:
         are_samples = is_checkpoint or len(by_name) < len({match.checkpoint for match in matches})
         firsts = []
         for match in list(by_name.values())[:: len(by_name) // 4 + 1]:
-            with suppress(BadInput):
+            with suppress(BadInput, Unavailable):
                 firsts.append(Clip(match.source.seen(box=match.truth), self._protocol).first_frame())
         if firsts:
             are_samples = not all(look_alike(firsts[0], other) for other in firsts) or (
