@@ -190,8 +190,11 @@ def test_a_mirror_tag_is_applied_as_ffmpeg_applies_it(tmp_path, matrix):
 def test_pixels_that_are_not_square(tmp_path):
     smooth = FRAMES.repeat(2, axis=2)
     path = encode(tmp_path / "a.mp4", FRAMES, sample_aspect_ratio=Fraction(2))
-    same(read(path), smooth, 4)
-    pair_of(tmp_path, smooth, path).generation.validate()
+    for real, generated in ((smooth, path), (path, smooth), (FRAMES, path)):
+        pair = pair_of(tmp_path, real, generated)
+        pair.generation.validate()
+        same(*(np.stack(list(clip.frames())) for clip in (pair.truth, pair.generation)), 4)
+    assert pair.generation.header[:2] == smooth.shape[1:3]
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2), (3, 0, 1, 2)])

@@ -141,11 +141,21 @@ def test_seeds_in_paths(path, checkpoint):
     assert paired(plain("a"), [f"{path}.mp4"]) == {checkpoint: {"a": f"{path}.mp4"}}
 
 
+def test_the_truth_and_latents_beside_generations_are_no_checkpoints():
+    paths = ["step_1/gt/a.mp4", "step_1/pred/a.mp4", "step_1/test_latents/a.pt"]
+    assert list(paired(plain("a"), paths)) == ["step_1/pred"]
+
+
+def test_a_preview_of_an_episodes_cameras_is_passed_over():
+    samples = [Sample(id=f"e1/{camera}", episode="e1", camera=camera) for camera in "ab"]
+    assert paired(samples, ["c/e1.mp4", "c/e1_a.mp4"]) == {"c": {"e1/a": "c/e1_a.mp4"}}
+
+
 def test_a_seed_in_a_samples_own_id_stays_there():
     assert list(paired(plain("a", "a_seed1"), ["c/a_seed1.mp4"])["c"]) == ["a_seed1"]
 
 
-@given(st.sets(st.from_regex(r"[ab1]{1,2}(_[ab1])?", fullmatch=True), min_size=1), st.integers(0, 99))
+@given(st.sets(st.sampled_from(["a", "a_1", "1", "01", "1_a", "a_wrist"]), min_size=1), st.integers(0, 99))
 def test_fields_may_hold_the_layouts_own_separator(episodes, start):
     samples = [Sample(id=f"{name}/wrist_cam", episode=name, camera="wrist_cam") for name in episodes]
     paths = {f"{sample.id}@{start}": f"c/{sample.episode}_wrist_cam_{start:03}.mp4" for sample in samples}

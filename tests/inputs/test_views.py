@@ -5,6 +5,8 @@ import random
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +20,7 @@ from wmscore.inputs.benchmarks import read_benchmark
 from wmscore.inputs.decoding import decode
 from wmscore.inputs.sources import source_at
 from wmscore.inputs.views import View
+from wmscore.scorers.robot_state import state_scores
 from wmscore.storage import blocks
 
 FRAMES = scenery(length=120, size=(64, 64))
@@ -192,6 +195,26 @@ def test_other_columns_are_kept_named_once_and_grouped_by(tmp_path):
     assert by_task == pytest.approx({"a": np.mean(values[::2]), "b": np.mean(values[1::2])})
     with pytest.raises(Refused, match="did you mean 'task'"):
         score(tmp_path, benchmark=manifest, group_by="tasks")
+
+
+@pytest.mark.parametrize("suffix", ["npy", "npz", "json", "parquet"])
+def test_the_state_is_cut_as_the_video_is_and_reaches_the_probe(tmp_path, suffix):
+    # The last is an angle that passes π.
+    smooth = np.stack([np.sin(np.arange(120) / 3), np.arange(120) / 10, np.arange(120) / 20], axis=1)
+    stored, path = smooth.copy(), tmp_path / f"state.{suffix}"
+    stored[:, 2] = (stored[:, 2] + np.pi) % (2 * np.pi) - np.pi
+    {
+        "npy": lambda: np.save(path, stored),
+        "npz": lambda: np.savez(path, states=stored),
+        "json": lambda: path.write_text(json.dumps({"state": stored.tolist()})),
+        "parquet": lambda: pq.write_table(pa.table({"observation.state": stored.tolist()}), path),
+    }[suffix]()
+    manifest = write_manifest(tmp_path, {"id": "a", "state": path.name, "start": 20, "stride": 2})
+    (sample,), features = read_benchmark(str(manifest)).samples, smooth[20::2]
+    np.testing.assert_allclose(sample.meta.read(50), features)
+    assert state_scores(sample.meta, features, features, 1)["state_r2"] > 0.99
+    with pytest.raises(BadInput, match="each of the 51 frames"):
+        sample.meta.read(51)
 
 
 def test_windows_on_s3_cost_their_own_bytes_once(tmp_path, bucket, monkeypatch):

@@ -12,6 +12,7 @@ from wmscore.inputs.sources import ARRAY_SUFFIXES, CLIP_SUFFIXES, TENSOR_SUFFIXE
 from wmscore.storage import File
 
 _AVERAGED = re.compile(r"(^|[-_])ema($|[-_\d])", re.IGNORECASE)
+_TRUTH = re.compile(r"(gt|real|truth|ground[-_]?truth|reference|target)s?([-_]videos?)?", re.IGNORECASE)
 _NOT_FRAMES = re.compile(r"latent|feature|embed", re.IGNORECASE)
 # What may have a sample's name without being meant as its generation.
 _NOTES = {
@@ -93,6 +94,8 @@ def _why_no_checkpoint(name: str, found: Mapping[str, list[Match]], only_top: bo
     is_sibling = "/" in name and any(
         posixpath.dirname(o) == posixpath.dirname(name) for o in found if o != name
     )
+    if is_sibling and _TRUTH.fullmatch(posixpath.basename(name)):
+        return "its name says that it holds the truth; --checkpoint NAME=FOLDER scores it"
     if are_arrays and is_sibling and _NOT_FRAMES.fullmatch(re.split(r"[/_-]", name)[-1].rstrip("s")):
         return "its name says that it holds no frames"
     return None

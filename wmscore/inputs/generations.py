@@ -143,7 +143,7 @@ class Pairing:
         unseeded = path_and_seed(path)
         attempts = [(path, None), unseeded] if unseeded[1] is not None else [(path, None)]
         # Made-up samples would take the seed for a part of their id.
-        if not (self._lookup or (self._given and "seed" in self._given.fields)):
+        if not (self._lookup or (self._given and "seed" in self._given.text.lower())):
             folder, name = posixpath.split(path)
             name, seed = path_and_seed(name)
             attempts = [(posixpath.join(folder, name).rstrip("/"), seed)]
@@ -185,7 +185,10 @@ class Pairing:
                     if self._lookup
                     else found[:1]
                 )
-                return reading, list({s.id: s for _, owners, _ in rivals for s in owners}.values()), start
+                owners = list({sample.id: sample for _, own, _ in rivals for sample in own}.values())
+                # Unasked, EPISODE.mp4 beside its cameras' clips is a preview of them all.
+                if self._given or len(owners) == 1:
+                    return reading, owners, start
         return None
 
     def _owners_of(self, fields: dict[str, str]) -> tuple[list[Sample], int | None]:

@@ -47,7 +47,7 @@ def grid_problem(generation: Clip, reference: Clip) -> str | None:
 
     across, down = own.width / theirs.width, own.height / theirs.height
     ratio = own.width / own.height / (theirs.width / theirs.height)
-    stretches = (ratio, own.width / own.height / (width / height))
+    stretches = (ratio, pixels.shape[1] / pixels.shape[0] / (width / height))
     if errors and min(errors.values()) < 0.5 * min(whole, contrast):
         grid = min(errors, key=errors.__getitem__)
     # Twice the size both ways is as likely an enlargement, and only the pictures can tell.

@@ -16,7 +16,7 @@ _Index = dict[tuple[str, ...], list[Sample]]
 def _plain(field: str, value: str) -> str:
     """`episode_000012` is the episode 12."""
     if field == "episode":
-        return re.sub(r"^(?:(?:episode|ep|traj)[-_]?)?0*(\d+)$", r"\1", value, flags=re.IGNORECASE)
+        return re.sub(r"^(?:(?:episode|ep|traj)[-_]?)?0*(\d+)(?:\.0)?$", r"\1", value, flags=re.IGNORECASE)
     return camera_name(value) if field == "camera" else value
 
 

@@ -22,7 +22,7 @@ _KEPT_BYTES = 128 << 20
 
 
 class Header(NamedTuple):
-    """The file's own frames, upright, cropped, and with square pixels."""
+    """The file's own frames, upright, cropped, and in the shape that a player gives them."""
 
     height: int
     width: int
@@ -81,7 +81,7 @@ class Clip:
         """Height and width of the frames that are scored."""
         if self._reference:
             return self._reference.size
-        return self._protocol.size or (self.header.height, self.header.width)
+        return self._protocol.size or self.first_frame().shape[:2]
 
     @cached_property
     def length(self) -> int:
@@ -182,7 +182,7 @@ class Clip:
             raise BadInput(f"it has {count} frames, and {self._window or 1} are needed{advice}")
 
     def first_frame(self) -> np.ndarray:
-        """At its own size."""
+        """At the size that it is stored in."""
         if self._first is None:
             with self._decoded() as frames:
                 self.header = self._header_from(next(frames, None))
