@@ -60,6 +60,23 @@ def _paths_of(sample: Sample) -> list[str]:
     return list(dict.fromkeys(paths))
 
 
+def _example(sample: Sample, layout: str | None) -> str:
+    if layout is None:
+        return f"{_paths_of(sample)[0]}.mp4"
+    fields = {name: getattr(sample, name) for name in SAMPLE_FIELDS}
+    return re.sub(r"\{(\w+)\}", lambda field: fields.get(field[1]) or field[0], layout)
+
+
+def _variants(layout: Layout, samples: Sequence[Sample]) -> list[str]:
+    """A layout that names no sample lies in a folder that does, unless there is only one."""
+    for name in {"dataset", "embodiment"}.intersection(layout.fields):
+        if samples and not any(getattr(sample, name) for sample in samples):
+            raise Refused(f"--layout {layout.text} does not fit the benchmark, whose samples have no {name}")
+    if not samples or set(layout.fields) & set(SAMPLE_FIELDS):
+        return [layout.text]
+    return [f"{{id}}/{layout.text}", *[layout.text] * (len(samples) == 1)]
+
+
 class Pairing:
     """Without `samples`, the names make them up. `like` is another layout to try where none is given."""
 
@@ -72,39 +89,28 @@ class Pairing:
     ) -> None:
         self._tiles, self._given = tiles, Layout(layout) if layout else None
         self._lookup = Lookup(samples) if samples else None
-        self._owners: dict[str, list[Sample]] = defaultdict(list)
-        self.example = layout or f"{_paths_of(samples[0])[0] if samples else 'ID'}.mp4"
-        for name in SAMPLE_FIELDS if samples else ():
-            self.example = self.example.replace(
-                f"{{{name}}}", (samples and getattr(samples[0], name)) or f"{{{name}}}"
-            )
-        has_cameras, tiled = self._lookup and self._lookup.cameras, tiles and None not in tiles.generated
-        if tiles and tiled and not (has_cameras or tiles.real):
+        self.example = _example(samples[0], layout) if samples else layout or "ID.mp4"
+        has_cameras = bool(self._lookup and self._lookup.cameras)
+        tiles_cameras = bool(tiles and None not in tiles.generated)
+        if tiles and tiles_cameras and not (has_cameras or tiles.real):
             raise Refused("--tiles names cameras, and the benchmark has none; see --reference-layout")
+        # Without a layout, the usual paths of each sample are tried first.
+        self._owners: dict[str, list[Sample]] = defaultdict(list)
         if self._given:
-            texts = [self._given.text]
-            if samples and not set(self._given.fields) & set(SAMPLE_FIELDS):
-                texts = [f"{{id}}/{layout}", *texts * (len(samples) == 1)]
-            self._check_fields(self._given, samples)
+            texts = _variants(self._given, samples or ())
         elif not samples:
             texts = ["{id}/gen", "{id}"]
-        elif tiled and has_cameras:
+        elif tiles_cameras and has_cameras:
             texts = list(_BY_EPISODE_ALONE)
         else:
             for sample in samples:
                 for path in _paths_of(sample):
                     self._owners[normal(path)].append(sample)
-            by_episode = has_cameras and not samples[0].embodiment
-            texts = [*filter(None, [like]), *(_BY_EPISODE + _BY_EPISODE_ALONE) * bool(by_episode)]
+            texts = [like] if like else []
+            # WM4VLA's samples, which have an embodiment, have all of their paths above.
+            if has_cameras and not samples[0].embodiment:
+                texts += [*_BY_EPISODE, *_BY_EPISODE_ALONE]
         self._layouts = list(map(Layout, texts))
-
-    @staticmethod
-    def _check_fields(layout: Layout, samples: Sequence[Sample] | None) -> None:
-        for name in {"dataset", "embodiment"}.intersection(layout.fields) if samples else ():
-            if not any(getattr(sample, name) for sample in samples or ()):
-                raise Refused(
-                    f"--layout {layout.text} does not fit the benchmark, whose samples have no {name}"
-                )
 
     @property
     def has_benchmark(self) -> bool:

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from wmscore import storage
@@ -10,7 +9,14 @@ from wmscore.engine.job import Job, build_job
 from wmscore.errors import BadInput, Refused, Unavailable, unknown
 from wmscore.inputs.benchmarks import Benchmark, read_benchmark
 from wmscore.inputs.checkpoints import generations_in
-from wmscore.inputs.generations import Match, Pairing, check_checkpoint_names, chosen, files_in_folder
+from wmscore.inputs.generations import (
+    Generations,
+    Match,
+    Pairing,
+    check_checkpoint_names,
+    chosen,
+    files_in_folder,
+)
 from wmscore.inputs.layouts import SAMPLE_FIELDS, Layout
 from wmscore.inputs.names import select
 from wmscore.inputs.sample import Sample
@@ -21,6 +27,7 @@ from wmscore.storage import File
 from wmscore.sweep import remarks
 from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, sample_id
 from wmscore.sweep.settings import Settings
+from wmscore.sweep.unnamed import folders_are_samples
 
 # Fields of a sample that are no label, and can be reported by all the same.
 _GROUPING_FIELDS = ("camera", "episode")
@@ -94,7 +101,7 @@ class Preparation:
         found = inventory_of(matches, [sample for sample in self.samples if sample.id in wanted], cutting)
         samples = self._grouped(found.samples)
         # A checkpoint without any of the chosen samples is still a row, with all of them missing.
-        absent = {name: {} for name in checkpoints - found.by_checkpoint().keys()}  # type: ignore[var-annotated]
+        absent: Generations = {name: {} for name in checkpoints - found.by_checkpoint().keys()}
         said = [
             *(() if settings.checkpoints else remarks.on_passed_over(passed_over, names)),
             *(self._benchmark.warnings if self._benchmark else ()),
@@ -141,29 +148,14 @@ class Preparation:
         return {path: file for path, file in files.items() if file.uri not in references}
 
     def _pairing_for(self, files: Mapping[str, File], is_checkpoint: bool = False) -> Pairing:
-        """Where neither a benchmark nor the layout names samples, folders do, unless they hold one truth."""
+        """Where neither a benchmark nor the layout names samples, the folders may."""
         layout = self._settings.layout
         if self.samples or not layout or set(Layout(layout).fields) & set(SAMPLE_FIELDS):
             return self._pairing
-        from wmscore.inputs.grids import look_alike
-
         matches = self._pairing.matches(self._pairing.clips_in(files))
-        by_name = {posixpath.basename(match.checkpoint): match for match in matches}
-        # A/clip and B/clip are two checkpoints' generations of one clip.
-        are_samples = is_checkpoint or len(by_name) < len({match.checkpoint for match in matches})
-        firsts = []
-        for match in list(by_name.values())[:: len(by_name) // 4 + 1]:
-            with suppress(BadInput, Unavailable):
-                firsts.append(Clip(match.source.seen(box=match.truth), self._protocol).first_frame())
-        if firsts:
-            are_samples = not all(look_alike(firsts[0], other) for other in firsts) or (
-                are_samples and len(by_name) == 1
-            )
-        return (
-            Pairing(None, f"{{id}}/{layout}", self._tiles)
-            if are_samples and "" not in by_name
-            else self._pairing
-        )
+        if folders_are_samples(matches, self._protocol, is_checkpoint):
+            return Pairing(None, f"{{id}}/{layout}", self._tiles)
+        return self._pairing
 
     def _nothing_paired(
         self, folder: str, passed_over: Mapping[str, Sequence[str]], root: str | None = None
