@@ -73,8 +73,11 @@ def test_a_dead_tail_collapses_and_is_not_obeyed(park, scored, tail):
         )
 
 
-def test_noise_in_the_last_frames_or_throughout_is_a_collapse(park, scored):
+def test_noise_in_the_last_frames_in_a_part_or_throughout_is_a_collapse(park, scored):
     assert [scored(faults.noise_tail(park[:9], start))["collapse_frame"] for start in (7, 0)] == [7, 1]
+    frames = park[:9].copy()
+    frames[3:, :, 200:] = faults.noise_tail(frames, 0)[3:, :, 200:]
+    assert scored(frames)["collapse_frame"] == 3
 
 
 def test_one_repeated_frame_is_as_bad_under_every_command(park, scored):
@@ -87,6 +90,7 @@ def test_a_still_with_noise_stands_still_unless_that_was_asked(park, scored):
     assert scored(frames, "idle*4,w*8")["still_frame"] == 5
     assert scored(frames)["still_frame"] == 1
     assert scored(frames, "idle*12")["still_frame"] == Null("no standstill")
+    assert scored(np.array([np.roll(park[0], n % 3, axis=1) for n in range(13)]))["still_frame"] == 1
 
 
 def test_a_zoom_or_a_slide_of_a_still_is_flat(park, scored):

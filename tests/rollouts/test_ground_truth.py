@@ -46,7 +46,7 @@ def no_collapse(scores):
     return scores["collapse_frame"] == Null("no collapse")
 
 
-@pytest.mark.parametrize("pose", ["w*19", "d*19", SQUARE])
+@pytest.mark.parametrize("pose", ["w*19", "d*19", SQUARE, "a*2,d*4,a*4,d*4,a*4,d*2"])
 def test_a_faithful_camera_does_not_drift(clean, pose):
     scores = clean(pose)
     assert scores["drift_percent"] < 2

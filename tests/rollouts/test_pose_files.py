@@ -163,10 +163,11 @@ def test_tables_as_spreadsheets_save_them(habit):
 REFUSED = {
     "is empty": b" \r\n",
     "neither UTF-8": tum(C2W).encode("utf-16"),
-    "line 1: expected as many numbers.*n/a": tum(C2W).replace("0.000000000", "n/a", 1).encode(),
-    "line 2: expected as many numbers.*#N/A": b"0 0 0 0 0 0 0 1\n#N/A 1 0 0 0 0 0 1\n2 2 0 0 0 0 0 1",
+    "line 1: cannot read 'n/a' as a number": tum(C2W).replace("0.000000000", "n/a", 1).encode(),
+    "line 2: cannot read '#N/A'": b"0 0 0 0 0 0 0 1\n#N/A 1 0 0 0 0 0 1\n2 2 0 0 0 0 0 1",
     "line 2: .* decimal points": realestate(C2W).replace(" ", ";").replace(".", ",").encode(),
     "line 14: expected": (tum(C2W) + "13 0 0").encode(),
+    "have 5 numbers; expected 7 .TartanAir": b"0 1 2 3 4",
     "unit quaternion": b"0 0 0 0 0 0 0 0",
     "one pose string.* 2 lines": b"w*19\na*19\n",
     "KEY\\*COUNT": b"forward*19",
@@ -210,10 +211,15 @@ def test_a_damaged_file_gives_finite_poses_or_a_message(name):
 
 
 @pytest.mark.parametrize(
-    "heading", ["# timestamp tx ty tz qw qx qy qz", "t,x [m],y [m],z [m],q_w,q_x,q_y,q_z"]
+    ("heading", "order"),
+    [
+        ("# timestamp tx ty tz qw qx qy qz", [0, 1, 2, 3, 7, 4, 5, 6]),
+        ("q_w,q_x,q_y,q_z,speed,x [m],y [m],z [m],frame", [7, 4, 5, 6, 1, 1, 2, 3, 0]),
+        ("# was x y z qw qx qy qz", range(8)),
+    ],
 )
-def test_columns_are_taken_by_their_names(heading):
-    table = np.loadtxt(tum(C2W).splitlines())[:, [0, 1, 2, 3, 7, 4, 5, 6]]
+def test_columns_are_taken_by_their_names(heading, order):
+    table = np.loadtxt(tum(C2W).splitlines())[:, order]
     np.testing.assert_allclose(parse_pose_file(f"{heading}\n{lines(table)}".encode()).c2w, C2W, atol=1e-6)
 
 

@@ -18,11 +18,11 @@ def command_of_actions(keyboard: np.ndarray | None, mouse: np.ndarray | None, si
     lengths = set()
     for name, rows, widths in (("keyboard", keyboard, (2, 4, 6)), ("mouse", mouse, (2,))):
         if rows is not None:
-            if rows.ndim != 2 or rows.shape[1] not in widths or not rows.size or not np.isfinite(rows).all():
+            if rows.ndim != 2 or rows.shape[1] not in widths or not rows.size:
                 shapes = " or ".join(f"(T,{width})" for width in widths)
-                raise BadInput(
-                    f"expected the {name} as finite numbers of the shape {shapes}; got {rows.shape}"
-                )
+                raise BadInput(f"expected the {name} as an array of the shape {shapes}; got {rows.shape}")
+            if not (finite := np.isfinite(rows).all(axis=1)).all():
+                raise BadInput(f"row {finite.argmin()} of the {name} is not finite numbers")
             lengths.add(len(rows))
     if len(lengths) > 1:
         raise BadInput(f"the keyboard and the mouse differ in length: {min(lengths)} and {max(lengths)} rows")

@@ -17,9 +17,10 @@ SUDDEN_DROP = 0.4
 SLOW_DROP = 0.25
 # A frame shows nothing where its cells deviate by fewer grey levels than this.
 BLANK_LEVELS = 1.5
-# It is noise where coarse shapes hold less than this share of its variance,
-NOISE_SHARE = 0.25
-# or where its cells correlate less than this with those of the frame before, at any shift.
+# It is noise where, in this share of its blocks, single pixels deviate by over so many levels and hold over
+# this share of the deviation.
+NOISY_BLOCKS, NOISE_LEVELS, NOISE_SHARE = 0.25, 15.0, 0.7
+# It is unrelated to the frame before where their cells correlate less than this at any shift.
 UNRELATED = 0.35
 # Beyond this most of the first view has left the frame, and magnification excuses nothing more.
 MAX_ZOOM = 2.0
@@ -80,15 +81,30 @@ def _zoom_exponent(grey: np.ndarray) -> float:
     )
 
 
+def _block_means(image: np.ndarray, side: int) -> np.ndarray:
+    return cv2.resize(image.astype(np.float32), (side, side), interpolation=cv2.INTER_AREA)
+
+
+def _noise_levels(grey: np.ndarray, side: int) -> np.ndarray:
+    """The noise's deviation in each of `side`×`side` blocks."""
+    response = np.abs(cv2.sepFilter2D(grey, cv2.CV_16S, _NOISE_TAPS, _NOISE_TAPS))
+    return _block_means(response, side) * np.sqrt(np.pi / 2) / 6
+
+
 def _noise(grey: np.ndarray) -> float:
     """The noise's deviation in the plainest quarter of the frame, where texture adds least."""
-    response = cv2.convertScaleAbs(cv2.sepFilter2D(grey, cv2.CV_16S, _NOISE_TAPS, _NOISE_TAPS))
-    blocks = cv2.resize(response.astype(np.float32), (16, 16), interpolation=cv2.INTER_AREA)
-    return float(np.sort(blocks, axis=None)[blocks.size // 4] * np.sqrt(np.pi / 2) / 6)
+    blocks = _noise_levels(grey, 16)
+    return float(np.sort(blocks, axis=None)[blocks.size // 4])
+
+
+def _is_noise(grey: np.ndarray) -> bool:
+    variances = _block_means(np.square(grey, dtype=np.float32), 4) - _block_means(grey, 4) ** 2
+    least = np.maximum(NOISE_SHARE * np.sqrt(np.abs(variances)), NOISE_LEVELS)
+    return bool((_noise_levels(grey, 4) > least).mean() >= NOISY_BLOCKS)
 
 
 def _is_broken(grey: np.ndarray, cells: np.ndarray, cells_before: np.ndarray) -> bool:
-    if cells.std() < BLANK_LEVELS or cells.var() < NOISE_SHARE * _variance(grey):
+    if cells.std() < BLANK_LEVELS or _is_noise(grey):
         return True
     rows, columns = np.array(cells.shape) // 4
     middle = cells[rows:-rows, columns:-columns]

@@ -13,7 +13,7 @@ from wmscore.rollout.command import Intrinsics, poses_from
 from wmscore.rollout.overlay import scene_tracks
 from wmscore.rollout.structure import Map, reconstruct
 from wmscore.rollout.tracking import MIN_TRACKS, Tracks
-from wmscore.rollout.views import ORIGIN_POSE, Pose, Views
+from wmscore.rollout.views import INEXACT_PX, ORIGIN_POSE, Pose, Views
 
 LOST, TURNING = -1, 0
 
@@ -88,7 +88,10 @@ def _turning(views: Views, start: int) -> tuple[list[Pose], int | None]:
 
 def _passes(views: Views, start: int, frame: int) -> bool:
     """Whether much the same tracks show no parallax a frame later: an arm swept by, and the camera stayed."""
-    if frame + 1 == len(views):
+    before, after = views.matches(start, frame)
+    # A camera that went and came back left nothing in its place meanwhile.
+    stayed = np.linalg.norm(after - before, axis=1) < INEXACT_PX * views.pixel
+    if frame + 1 == len(views) or stayed.mean() < 0.1:
         return False
     enough = max(0.8 * views.n_shared(start, frame), MIN_TRACKS)
     return views.n_shared(start, frame + 1) >= enough and not views.turn(start, frame + 1).has_parallax

@@ -15,7 +15,7 @@ SPAN_SPREAD = 0.025
 MIN_MOTION_PX = 2.0
 # Parallax is what the homography leaves, at the track that a fifth exceed. A flat span has under so many
 # pixels, or under this share of its tracks' spread.
-FLAT_PX, FLAT_SHARE = 0.2, 0.07
+FLAT_PX, FLAT_SHARE = 0.2, 0.05
 MIN_ZOOM = 1.04
 _NEIGHBOURS = 7
 
@@ -44,6 +44,9 @@ def _judged(tracks: Tracks, start: int, farthest: int) -> Span:
     if homography is None:
         return Span(start, farthest, False, 1.0)
     misfits = after - cv2.perspectiveTransform(before[None], homography)[0]
+    # A track on an edge slides along it.
+    certainty = tracks.certainty[start][tracks.shared(start, farthest)[0]]
+    misfits = np.einsum("nki,nkj,nj->ni", certainty, certainty, misfits)
     # Neighbours share their parallax, but not their noise.
     shared = np.median(misfits[KDTree(before).query(before, _NEIGHBOURS)[1]], axis=1)
     parallax_px = np.quantile(np.linalg.norm(shared, axis=1), 0.8)

@@ -17,6 +17,7 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 # A spreadsheet's error in the first cell must not hide its row.
 _COMMENT = re.compile(r"#(?!N/A|(NULL|NUM|REF|VALUE|DIV/0)!|NAME\?).*")
 _POSE_NAMES = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+_TIME_NAME = re.compile(r"ts?|.*(time|stamp|frame).*|i|id|idx|index")
 _COLMAP_IMAGE = re.compile(rf"\d+\s+(?P<pose>({_NUMBER.pattern}\s+){{7}})\d+\s+(?P<name>.*\.[a-zA-Z]\w*)")
 
 
@@ -35,14 +36,19 @@ def _is_heading(line: str) -> bool:
     return 2 * cells.count(None) >= len(cells)
 
 
-def _named_order(line: str, width: int) -> list[int] | None:
-    """Where TUM's columns are, if the line is just the columns' names. Some tools put qw first."""
+def _named_columns(line: str, table: np.ndarray) -> np.ndarray | None:
+    """The table in TUM's order, if the line is just its columns' names. Some tools put qw first."""
     words = _words(re.sub(r"\[.*?\]|\(.*?\)|#", " ", line.lower()))
     names = [re.sub(r"^(?:(q)|[tp]).*?([xyzw])$", r"\1\2", word) for word in words]
-    times = list(range(width - len(_POSE_NAMES)))
-    if len(names) != width or len(times) > 1 or sorted(names[len(times) :]) != sorted(_POSE_NAMES):
+    if len(names) != table.shape[1] or any(names.count(name) != 1 for name in _POSE_NAMES):
         return None
-    return times + [names.index(name) for name in _POSE_NAMES]
+    poses = table[:, [names.index(name) for name in _POSE_NAMES]]
+    if len(names) == len(_POSE_NAMES):
+        return poses
+    time = next((index for index, name in enumerate(names) if _TIME_NAME.fullmatch(name)), None)
+    if time is None:
+        return None if line.lstrip().startswith("#") else np.c_[range(len(table)), poses]
+    return np.c_[table[:, time], poses]
 
 
 def from_colmap(names: Sequence[str], rows: np.ndarray) -> Command:
@@ -68,26 +74,25 @@ def from_text(text: str, sizes: StepSizes) -> Command:
             raise BadInput(f"expected one pose string, or rows of numbers; got {len(lines)} lines of text")
         return parse_pose_string(next(iter(lines.values())), sizes)
     table = _table(rows)
-    if table.shape[1] == 4:
+    named = (_named_columns(heading, table) for heading in reversed(every_line[: min(rows) - 1]))
+    table = next((each for each in named if each is not None), table)
+    if table.shape[1] == 4 and len(table) % 4 == 0:
         return command_of(table.reshape(-1, 4, 4))
-    for heading in reversed(every_line[: min(rows) - 1]):
-        if order := _named_order(heading, table.shape[1]):
-            return from_rows(table[:, order])
+    if table.shape[1] not in ROW_LENGTHS:
+        layouts = ", ".join(f"{length} ({name})" for length, name in LAYOUTS.items())
+        raise BadInput(f"its lines have {table.shape[1]} numbers; expected {layouts}")
     return from_rows(table)
 
 
 def _table(lines: dict[int, str]) -> np.ndarray:
     rows = [_cells(line) for line in lines.values()]
-    lengths = ROW_LENGTHS if len(rows) % 4 else {4, *ROW_LENGTHS}
     for (number, line), row in zip(lines.items(), rows, strict=True):
-        if None in row or len(row) not in lengths or len(row) != len(rows[0]):
-            layouts = ", ".join(f"{length} ({name})" for length, name in LAYOUTS.items())
-            raise BadInput(
-                f"line {number}: expected as many numbers on every line, with decimal points: {layouts}; "
-                f"got {line[:60]!r}"
-            )
+        if None in row:
+            raise BadInput(f"line {number}: cannot read {_words(line)[row.index(None)][:40]!r} as a number")
         if ";" in line and re.search(r"\d,\d", line):
             raise BadInput(f"line {number}: expected numbers with decimal points; got {line[:60]!r}")
+        if len(row) != len(rows[0]):
+            raise BadInput(f"line {number}: expected {len(rows[0])} numbers, as before; got {len(row)}")
     return np.array(rows)
 
 

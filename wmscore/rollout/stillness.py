@@ -1,10 +1,13 @@
-"""Where a picture stands still, although noise or flicker may stir it."""
+"""Where a picture stands still, although noise, flicker or a shake may stir it."""
 
 import numpy as np
+from scipy.ndimage import morphological_gradient
 
 from wmscore.rollout.tracking import MIN_TRACKS, Tracks
 
 STILL_PX = 0.5
+# Where no command asks for it, a shift of the whole picture by less than this share of its width is a shake.
+TREMBLE = 0.015
 # Something moved where a cell changed by this many grey levels, and by this many times the median change.
 CHANGE_LEVELS, CHANGE_OVER_NOISE = 6.0, 10.0
 MIN_FRAMES = 5
@@ -14,14 +17,21 @@ MIN_PAUSE, MIN_TOTAL = 1 / 5, 1 / 3
 
 def _differs(tracks: Tracks, cells: np.ndarray, a: int, b: int, camera_only: bool) -> bool:
     before, after = tracks.matches(a, b)
-    is_tracked = len(before) >= max(MIN_TRACKS, len(tracks.ids[a]) / 10)
-    if is_tracked and np.median(np.linalg.norm(after - before, axis=1)) > STILL_PX:
+    changes = cells[b] * (cells[a].mean() + 1) / (cells[b].mean() + 1) - cells[a]
+    if len(before) < max(MIN_TRACKS, len(tracks.ids[a]) / 10):
+        return bool(np.abs(changes).max() > CHANGE_LEVELS)
+    if camera_only:
+        return bool(np.median(np.linalg.norm(after - before, axis=1)) > STILL_PX)
+    shift_px = np.median(after - before, axis=0)
+    spread_px = np.median(np.linalg.norm(after - before - shift_px, axis=1))
+    if spread_px > STILL_PX or np.linalg.norm(shift_px) > TREMBLE * tracks.size[0]:
         return True
-    if is_tracked and camera_only:
-        return False
-    changes = np.abs(cells[b] * (cells[a].mean() + 1) / (cells[b].mean() + 1) - cells[a])
-    # Without tracks, a change of everything cannot be told from noise.
-    return bool(changes.max() > max(CHANGE_LEVELS, is_tracked * CHANGE_OVER_NOISE * np.median(changes)))
+    # A shift moves part of each cell into its neighbour.
+    spill = np.abs(shift_px / tracks.size * cells.shape[:0:-1]).sum() * morphological_gradient(
+        cells[a], size=3
+    )
+    changes = np.abs(changes)
+    return bool((changes - 2 * spill).max() > max(CHANGE_LEVELS, CHANGE_OVER_NOISE * np.median(changes)))
 
 
 def standstill(tracks: Tracks, cells: np.ndarray, commanded: np.ndarray | None) -> int | None:

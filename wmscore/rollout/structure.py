@@ -8,7 +8,7 @@ import numpy as np
 from wmscore.rollout import bundle
 from wmscore.rollout.bundle import DIRECTION, NEARNESS, ORIGIN, Bundle, Sightings
 from wmscore.rollout.tracking import MIN_TRACKS
-from wmscore.rollout.views import ORIGIN_POSE, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
+from wmscore.rollout.views import ORIGIN_POSE, PARALLAX_PX, UNIT_CAMERA, Pose, Views, bearings, with_the_scene
 
 KEYFRAME_FLOW_PX = 6.0
 # A shift of the whole picture shows no depth. Counted in full, a shake would fill the map with such frames.
@@ -146,22 +146,35 @@ class Map:
         return np.flatnonzero(useful) + ids.min(), Sightings(point, camera[kept], xy[kept], to_px[kept])
 
 
-def _keyframes(views: Views, start: int) -> Iterator[int]:
-    """`start`, then the frames that differ enough from the keyframe before, until the tracks break."""
-    last = start
-    yield start
-    for frame in range(start + 1, len(views)):
+def _next_keyframe(views: Views, last: int) -> int | None:
+    """The first frame that differs enough from `last`, or at which the camera turned back before that."""
+    farthest, widest_px = last, 0.0
+    for frame in range(last + 1, len(views)):
         before, after = views.matches(last, frame)
         if len(before) < MIN_TRACKS:
-            return
+            break
         flow = after - before
-        flow_px = np.linalg.norm(flow - SHIFT_DISCOUNT * np.median(flow, axis=0), axis=1) / views.pixel
+        shift = np.median(flow, axis=0)
+        flow_px, spread_px = (
+            np.quantile(np.linalg.norm(flow - share * shift, axis=1), 0.85) / views.pixel
+            for share in (SHIFT_DISCOUNT, 1)
+        )
+        if spread_px > widest_px:
+            farthest, widest_px = frame, spread_px
+        elif widest_px > max(PARALLAX_PX, 2 * spread_px):
+            return farthest
         lasting = views.n_shared(last, frame + 1) if frame + 1 < len(views) else 0
-        if (flow_px > KEYFRAME_FLOW_PX).mean() > 0.15 or lasting < max(
-            0.6 * len(views.ids[last]), MIN_TRACKS
-        ):
-            last = frame
-            yield frame
+        if flow_px > KEYFRAME_FLOW_PX or lasting < max(0.6 * len(views.ids[last]), MIN_TRACKS):
+            return frame
+    return None
+
+
+def _keyframes(views: Views, start: int) -> Iterator[int]:
+    """From `start` until the tracks break."""
+    frame: int | None = start
+    while frame is not None:
+        yield frame
+        frame = _next_keyframe(views, frame)
 
 
 def _from_poses(views: Views, poses: dict[int, Pose | None], usual_nearness: float) -> Map | None:
