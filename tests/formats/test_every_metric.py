@@ -13,7 +13,7 @@ from tests.support.tables import assert_same_table
 
 SWEEPS = ["robots", "options", "rollouts", "probe"]
 # Their versions were raised since, so they alone are computed again.
-REVISED = {"drift", "jitter", "memory", "quality", "dino"}
+REVISED = {"drift", "jitter", "memory", "quality"}
 
 
 def without_revised(command):

@@ -14,7 +14,7 @@ from wmscore.scorers import ssim
 from wmscore.scorers.setup import set_up
 from wmscore.scorers.ssim import SsimOptions
 
-# The first sample of step_1, in each folder of the archive. Those of drift, jitter, memory, quality and dino
+# The first sample of step_1, in each folder of the archive. Those of drift, jitter, memory and quality
 # are of their version 2.
 KEYS = {
     "robots": {
@@ -31,7 +31,7 @@ KEYS = {
         "memory": "47a988231d0be5c6191eb5437165afa9",
         "quality": "20d0ce70d455dabf6e5dbf374b220dde",
         "clip": "0b67d9b5626492af006406b40bd4ab7f",
-        "dino": "8aaee36ef314d382f9bc1a9940269030",
+        "dino": "b9a2fccd18e18d9e1c5fcc6e54c2f431",
     },
     "options": {
         "video": "29e1217173b367d4e64515de07eb60c4",

@@ -23,7 +23,7 @@ from wmscore.networks import weights as weight_files
 from wmscore.protocol import Protocol
 from wmscore.results.model import where
 from wmscore.schema import Null
-from wmscore.scorers import dino, robot_state
+from wmscore.scorers import consistency, dino, robot_state
 from wmscore.scorers.pair import Pair
 from wmscore.storage import File
 
@@ -185,6 +185,15 @@ def test_without_a_reference_frames_are_compared_with_the_last_given_and_the_one
     found = [1 - float(row[name]) for name in ("dino_first", "dino_previous", "subject_consistency")]
     assert found == pytest.approx([first, previous, (first + previous) / 2], rel=1e-2)
 
+    (tmp_path / "manifest.json").write_text('[{"id": "a"}]')
+    places = {
+        "benchmark": tmp_path / "manifest.json",
+        "checkpoint": {"one": tmp_path},
+        "out": tmp_path / "out",
+    }
+    swept = wmscore.score(**places, metrics="consistency", dino_model=tiny[0], context=3).scalars("one")
+    assert 1 - swept["dino_first"] == pytest.approx(found[0], rel=1e-2)
+
 
 @pytest.fixture(scope="module")
 def encoder():
@@ -202,10 +211,9 @@ def test_dinov2_sees_a_scene_turn_into_another(real_data, encoder):
 
     def scores(frames):
         clip = Clip(Source.in_memory("clip", frames.astype(np.uint8)), Protocol())
-        return dino.score(Pair(sample=None, generation=clip, networks={"dino": encoder})).scores
+        return consistency.score(Pair(sample=None, generation=clip, networks={"dino": encoder})).scores
 
     kept, turned = scores(park), scores(park * (1 - shares) + village * shares)
-    print(kept, turned)
     assert kept["dino_first"] > 0.8 > 0.6 > turned["dino_first"]
     assert kept["subject_consistency"] > turned["subject_consistency"] + 0.2
 

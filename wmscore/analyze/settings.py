@@ -1,24 +1,22 @@
 """The settings of `analyze`, `batch` and `compare`."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 from pydantic import Field
 
 from wmscore.engine.options import NetworkOptions, OutputOptions, PoolOptions, ProtocolOptions
 from wmscore.options import Uri
-from wmscore.scorers.base import Metric
-from wmscore.scorers.registry import VIDEO_METRICS, MetricOptions, Registry
+from wmscore.scorers import consistency, dino
+from wmscore.scorers.registry import VIDEO_METRICS, Choice, MetricOptions, Registry
 
 
-def _without_reference(metric: Metric) -> Metric:
-    """Its scores of a generation alone."""
-    columns = tuple(column for column in metric.columns if not column.uses_reference)
-    return replace(
-        metric, columns=columns, feature_sets=(), needs=tuple(n for n in metric.needs if n != "video")
-    )
+class _RolloutRegistry(Registry):
+    def choose(self, wanted: Sequence[object]) -> Choice:
+        """A rollout has no reference, and what DINO tells of it alone is its consistency."""
+        return super().choose([consistency.METRIC.name if each == dino.NAME else each for each in wanted])
 
 
-ROLLOUT_METRICS = Registry.of(_without_reference(m) for m in VIDEO_METRICS.built_in.values() if m.title)
+ROLLOUT_METRICS = _RolloutRegistry.of(metric for metric in VIDEO_METRICS.built_in.values() if metric.title)
 
 
 class RolloutSettings(NetworkOptions, ProtocolOptions, MetricOptions, OutputOptions):
