@@ -47,6 +47,7 @@ APPEARANCE = {
 }
 MOTION = {
     "2 frames late": lambda x, rng: x[np.maximum(np.arange(len(x)) - 2, 0)],
+    "each frame blended with the one before": lambda x, rng: x // 2 + np.concatenate([x[:1], x[:-1]]) // 2,
     "5 frames late": lambda x, rng: x[np.maximum(np.arange(len(x)) - 5, 0)],
     "80% of the speed": lambda x, rng: x[np.rint(0.8 * np.arange(len(x))).astype(int)],
     "half speed": lambda x, rng: x[np.arange(len(x)) // 2],
