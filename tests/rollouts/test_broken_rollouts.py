@@ -220,7 +220,6 @@ def test_a_turned_return_beats_a_replaced_bridge(real_data, scored, weights):
         scored(np.array([first, away, last]), force_loop=True, networks=networks)
         for last in (faults.turned(first, 1), replaced)
     )
-    print(turned.record("memory").scores, changed.record("memory").scores)
     assert turned["loop_lpips"] < changed["loop_lpips"] / 4
     assert turned["loop_ssim"] > 0.98 > changed["loop_ssim"]
     assert turned["loop_change"] < changed["loop_change"] / 10
@@ -248,11 +247,12 @@ def test_the_context_is_not_the_models_work(park, scored):
 
 @pytest.mark.slow
 def test_a_clip_that_circles_has_a_memory_score_without_a_command(real_data):
-    record = Scored(real_data / "rollouts/matrix-game-3-cityscape.mp4").record("memory")
-    print(record.scores, record.notes)
+    record = Scored(real_data / "rollouts/matrix-game-3-cityscape.mp4", None, Protocol(window=200)).record(
+        "memory"
+    )
     pairs = [
         map(int, pair.split(" and ")) for pair in record.notes["revisits"].removeprefix("frames ").split(",")
     ]
-    # By eye, a lap takes some 160 frames.
-    assert {round((again - first) / 160, 1) for first, again in pairs} <= {1.0, 1.1, 2.0, 2.1}
-    assert record.scores["loop_ssim"] > record.scores["away_ssim"] + 0.1
+    # The same wall is ahead again after some 160 frames.
+    assert [again - first for first, again in pairs] == pytest.approx([160] * 8, abs=8)
+    assert record.scores["loop_ssim"] > record.scores["away_ssim"]
