@@ -90,7 +90,8 @@ def test_a_still_with_noise_stands_still_unless_that_was_asked(park, scored):
     assert scored(frames, "idle*4,w*8")["still_frame"] == 5
     assert scored(frames)["still_frame"] == 1
     assert scored(frames, "idle*12")["still_frame"] == Null("no standstill")
-    assert scored(np.array([np.roll(park[0], n % 3, axis=1) for n in range(13)]))["still_frame"] == 1
+    shaken = [faults.warped(park[0], np.array([[1.0, 0, n % 3], [0, 1, 0], [0, 0, 1]])) for n in range(13)]
+    assert scored(np.array(shaken))["still_frame"] == 1
 
 
 def test_a_zoom_or_a_slide_of_a_still_is_flat(park, scored):

@@ -9,7 +9,7 @@ MIN_SIDE = 32
 MAX_OFFSET, MAX_PARALLAX = 0.25, 0.015
 ALREADY_ALIGNED_PX = 0.3
 # Resampling cannot restore the finest detail, so both frames lose it. An offset then costs next to nothing.
-RESAMPLING_BLUR_PX = 0.6
+RESAMPLING_BLUR_PX = 0.7
 # The side of the patch in which a local change is sought, as a share of the width.
 PATCH = 1 / 16
 
