@@ -139,7 +139,9 @@ def modified(info: dict[str, Any]) -> float:
 def stamp(info: dict[str, Any]) -> str:
     """Changes whenever the file does. A time is no name for its content, so the path goes with that."""
     tag = next(filter(None, map(info.get, _VERSION_FIELDS)), None)
-    return str(tag or f"{info['name']}:{next(filter(None, map(info.get, _TIME_FIELDS)), '')}")
+    # One store gives a time as a number in a listing, and as a date for a single file.
+    time = round(modified(info), 3) or next(filter(None, map(info.get, _TIME_FIELDS)), "")
+    return str(tag or f"{info['name']}:{time}")
 
 
 def info(fs: Any, uri: str) -> dict[str, Any]:
