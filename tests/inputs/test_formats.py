@@ -67,6 +67,14 @@ def test_two_series_in_a_folder_fail(tmp_path, names, cause):
         read(tmp_path)
 
 
+def test_the_truths_frames_do_not_stand_in_for_a_generation(tmp_path):
+    save(tmp_path / "ref/clip.npy", FRAMES)
+    save(pictures(tmp_path / "runs/model/clip", FRAMES, "gt_{}.jpg".format) / "pred.mp4", FRAMES)
+    results = score(tmp_path)
+    assert "named like the truth" in column(results, "reason")["model", "clip"]
+    assert any("model/clip/pred.mp4 was left out" in warning for warning in results.run["warnings"])
+
+
 def test_a_layout_chooses_one_series_for_each_side(tmp_path):
     pictures(tmp_path / "runs/model/clip", FRAMES, "gt_{}.png".format)
     pictures(tmp_path / "runs/model/clip", noisy(FRAMES, 5), "pred_{}.png".format)

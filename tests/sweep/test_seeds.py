@@ -1,13 +1,15 @@
 """Several generations of a sample are draws from one checkpoint."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import cv2
 import numpy as np
 import pytest
 
-from tests.support.clips import noisy, save, scenery
+from tests.support.clips import as_flags, noisy, save, scenery
+from tests.support.commands import exit_code
 from tests.support.sweeps import column, psnr, score
+from tests.support.tables import assert_same_table
 from wmscore import metrics
 from wmscore.declarations import Column, Declaration, FeatureSet
 from wmscore.errors import Refused
@@ -15,6 +17,9 @@ from wmscore.results import statistics
 from wmscore.results.groups import OVERALL
 from wmscore.results.reduce import Reducer, Reduction
 from wmscore.schema import Identity, Null, Record
+from wmscore.sweep import watch
+from wmscore.sweep.api import sweep
+from wmscore.sweep.settings import read_settings
 
 REAL = [scenery(i, 4, (32, 32)) for i in range(3)]
 
@@ -134,3 +139,48 @@ def test_intervals_cover_with_seeds():
         rows.append(list(reducer(seeds).scores["error"].values()))
     estimate = statistics.means(np.array(rows), episodes)
     assert 0.92 <= np.mean(np.abs(estimate.value) <= statistics.margins(estimate, 0.95)) <= 0.98
+
+
+def write_tiles(root, steps=(1, 2), seeds=(0, 1)):
+    for step, clip, seed in product(steps, range(3), seeds):
+        real = scenery(clip, 10, (32, 32))
+        save(
+            root / f"runs/step_{step}/seed_{seed}/c{clip}.mp4",
+            np.concatenate([real, noisy(real, 40 // step, seed)], 2),
+        )
+    return {"benchmark": None, "tiles": "real,gen"}
+
+
+@pytest.mark.slow
+def test_networks_score_tiles_and_seeds_alike_on_ray_and_inline(tmp_path, weights, request):
+    settings = write_tiles(tmp_path) | {"metrics": "psnr,lpips,fvd", "baselines": True}
+    inline = score(tmp_path, **settings)
+    request.getfixturevalue("on_ray")
+    on_ray = score(tmp_path, **settings, out=tmp_path / "again", workers=1)
+    assert_same_table(on_ray.summary, inline.summary, rel=1e-4)
+    assert inline.scalars("step_2")["fvd"] < inline.scalars("step_1")["fvd"]
+
+
+def test_a_watch_waits_for_a_checkpoints_other_seeds(tmp_path, monkeypatch):
+    steps = [
+        lambda: write_tiles(tmp_path, [1], [0]),
+        lambda: None,
+        lambda: (write_tiles(tmp_path, [1], [1]), write_tiles(tmp_path, [2], [0])),
+        lambda: None,
+        lambda: (write_tiles(tmp_path, [2], [1]), (tmp_path / "runs/DONE").touch()),
+        lambda: None,
+    ]
+    monkeypatch.setattr(watch, "sleep", lambda seconds: steps.pop(0)())
+    given = {
+        "generations": tmp_path / "runs",
+        "out": tmp_path / "out",
+        "tiles": "real,gen",
+        "metrics": "psnr",
+    }
+    rounds = []
+    rounds.append(sweep(read_settings(None, given | {"watch": True, "baselines": False}), rounds.append))
+    assert [(r.run["checkpoints"], set(column(r, "seeds").values())) for r in rounds] == [
+        (["step_1"], {2}),
+        (["step_1", "step_2"], {2}),
+    ]
+    assert exit_code("check", *as_flags(given)) == 0

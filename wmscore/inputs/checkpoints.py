@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from wmscore.inputs.generations import Match, Pairing, chosen
+from wmscore.inputs.generations import TRUTH, Match, Pairing, chosen
 from wmscore.inputs.layouts import splits
 from wmscore.inputs.sources import ARRAY_SUFFIXES, CLIP_SUFFIXES, TENSOR_SUFFIXES, Source
 from wmscore.storage import File
 
 _AVERAGED = re.compile(r"(^|[-_])ema($|[-_\d])", re.IGNORECASE)
-_TRUTH = re.compile(r"(gt|real|truth|ground[-_]?truth|reference|target)s?([-_]videos?)?", re.IGNORECASE)
+_TRUTH = re.compile(rf"{TRUTH}s?([-_]videos?)?", re.IGNORECASE)
 _NOT_FRAMES = re.compile(r"latent|feature|embed", re.IGNORECASE)
 # What may have a sample's name without being meant as its generation.
 _NOTES = {

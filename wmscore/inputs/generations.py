@@ -13,7 +13,7 @@ from wmscore.inputs.layouts import SAMPLE_FIELDS, Layout, Reading, normal, split
 from wmscore.inputs.lookup import Lookup
 from wmscore.inputs.sample import Sample, sample_named
 from wmscore.inputs.seeds import checkpoint_and_seed, path_and_seed
-from wmscore.inputs.sources import Source, clips_in, preferring_videos
+from wmscore.inputs.sources import IMAGE_SUFFIXES, Source, clips_in, preferring_videos
 from wmscore.inputs.tiles import Tiles
 from wmscore.inputs.views import Box
 from wmscore.schema import BASELINES
@@ -21,6 +21,9 @@ from wmscore.storage import File
 
 # By checkpoint, then by sample id.
 Generations = dict[str, dict[str, Source]]
+
+# What scripts call the real clip that they save beside a generation.
+TRUTH = r"(gt|real|truth|ground[-_]?truth|reference|target)"
 
 # Without --layout, for samples that have an episode and a camera.
 _BY_EPISODE = ("{episode}/{camera}", "{episode}/{camera}/gen", "{episode}_{camera}", "{camera}/{episode}")
@@ -121,7 +124,10 @@ class Pairing:
         return bool(self._given and "checkpoint" in self._given.fields)
 
     def clips_in(self, files: Mapping[str, File]) -> dict[str, list[Source]]:
-        return (self._given.clips_in if self._given else clips_in)(files, beside_videos=bool(self._lookup))
+        if self._given and self._given.suffix in IMAGE_SUFFIXES:
+            return self._given.clips_in(files)
+        clips = clips_in(files, beside_videos=self.has_benchmark)
+        return {path: list(map(_unless_truth, sources)) for path, sources in clips.items()}
 
     def matches(self, clips: Mapping[str, list[Source]]) -> list[Match]:
         """It may give several for one generation; see `chosen`."""
@@ -211,6 +217,18 @@ class Pairing:
         if windows := [sample for sample in owners if sample.start == start]:
             return windows, None
         return [sample for sample in owners if sample.start is None], start
+
+
+def _unless_truth(source: Source) -> Source:
+    """Where the prediction is a video, or was never written, the truth's frames would stand in for it."""
+    name = source.files[0].name
+    if (
+        len(source.files) == 1
+        or source.problem
+        or not re.match(rf"\d*[-_]?{TRUTH}[-_]?\d*\.", name, re.IGNORECASE)
+    ):
+        return source
+    return replace(source, problem=f"its pictures, such as {name}, are named like the truth; see --layout")
 
 
 def _checkpoint(folder: str, named: str | None) -> str:

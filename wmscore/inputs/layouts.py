@@ -20,6 +20,7 @@ FIELDS = ("checkpoint", *SAMPLE_FIELDS, "start", "seed")
 _FIELD = re.compile(r"\{(\w*)(?::[^{}]*)?\}")
 _OPEN = re.compile(rf"(\{{\w+\}}|{WILDCARD})")
 _NUMBERS = ("start", "seed")
+_NUMBER, _NAME, _PATH = (re.compile(pattern, re.DOTALL) for pattern in (r"\d+", "[^/]+", ".+"))
 
 
 def normal(path: str) -> str:
@@ -64,6 +65,9 @@ class Layout:
             names = " ".join(f"{{{name}}}" for name in known)
             raise Refused(f"{flag} {text} has a field that is unknown; the fields are {names}")
         self._tokens = [token for token in _OPEN.split(stem) if token]
+        self._allowed = {
+            token: path_pattern(token) for token in self._tokens if re.fullmatch(WILDCARD, token)
+        }
         self._words = [token for token in self._tokens if not _OPEN.fullmatch(token)]
 
     def readings(self, path: str, spanning: Collection[str] = ()) -> list[Reading]:
@@ -97,18 +101,15 @@ class Layout:
             yield from [fields] * (start == len(text))
             return
         token, *rest = tokens
-        name = token[1:-1] if _FIELD.fullmatch(token) else None
-        if not name and not re.fullmatch(WILDCARD, token):
+        name = token[1:-1] if token[0] == "{" else None
+        if not name and token not in self._allowed:
             if text.startswith(token, start):
                 yield from self._parses(rest, text, start + len(token), fields, spanning)
             return
-        if name:
-            allowed = re.compile(
-                r"\d+" if name in _NUMBERS else ".+" if name in spanning else "[^/]+", re.DOTALL
-            )
-        else:
-            allowed = path_pattern(token)
-        follows_at_once = bool(rest and _OPEN.fullmatch(rest[0]))
+        allowed = self._allowed.get(token) or (
+            _NUMBER if name in _NUMBERS else _PATH if name in spanning else _NAME
+        )
+        follows_at_once = bool(rest) and rest[0] not in self._words
         for end in range(start, len(text) + 1) if rest else [len(text)]:
             if rest and not follows_at_once and not text.startswith(rest[0], end):
                 continue
@@ -121,10 +122,10 @@ class Layout:
             if allowed.fullmatch(value) and fields.get(name or "", value) == value:
                 yield from self._parses(rest, text, end, fields | {name: value} if name else fields, spanning)
 
-    def clips_in(self, files: Mapping[str, File], beside_videos: bool = False) -> dict[str, list[Source]]:
+    def clips_in(self, files: Mapping[str, File]) -> dict[str, list[Source]]:
         """As `sources.clips_in`. A layout of pictures makes one clip of all that have the same fields."""
         if self.suffix not in IMAGE_SUFFIXES:
-            return clips_in(files, beside_videos)
+            return clips_in(files)
         groups: dict[tuple[object, ...], dict[str, File]] = {}
         for path, file in files.items():
             if file.suffix == self.suffix and (readings := self.readings(without_extension(path))):

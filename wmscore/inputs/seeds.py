@@ -16,7 +16,7 @@ _IN_CHECKPOINT = [
 
 
 def _without(text: str, patterns: list[re.Pattern[str]]) -> tuple[str, int | None]:
-    for pattern in patterns:
+    for pattern in patterns if "seed" in text.lower() else ():
         for match in reversed(list(pattern.finditer(text))):
             before, after = text[: match.start()], text[match.end() :]
             # A seed that begins a name leaves the slash before it, and takes the separator after it.

@@ -30,6 +30,7 @@ CLIP_SUFFIXES = VIDEO_SUFFIXES | ARRAY_SUFFIXES | IMAGE_SUFFIXES
 HEAD_BYTES = 1 << 20
 
 _SMALL_BYTES = 16 << 20
+_WHOLE = View()
 # Files that lie beside clips and are never one.
 _BYSTANDERS = frozenset(
     {"overlay", "gripper_scenario", "episode_meta", "state", "states", "action", "actions"}
@@ -42,7 +43,7 @@ class Source:
 
     uri: str
     files: tuple[File, ...]
-    view: View = field(default_factory=View)
+    view: View = _WHOLE
     # Why its files make no clip, such as a gap among frames.
     problem: str | None = None
     # Of a clip in memory, whose one file is only its version.
@@ -69,7 +70,8 @@ class Source:
 
     def seen(self, **view: Any) -> Self:
         """With these parts of its view changed."""
-        return replace(self, view=replace(self.view, **view))
+        is_same = all(getattr(self.view, name) == value for name, value in view.items())
+        return self if is_same else replace(self, view=replace(self.view, **view))
 
     def fetched(self) -> Self:
         """Holding its bytes if they are few, and all needed, so that they travel between actors with it."""
@@ -139,6 +141,8 @@ def clips_in(files: Mapping[str, File], beside_videos: bool = False) -> dict[str
 def preferring_videos(sources: list[Source]) -> list[Source]:
     """An array named like a video or a frame folder holds its actions or latents, and pictures beside a video
     are its thumbnails."""
+    if len(sources) == 1:
+        return sources
     holders = {posixpath.dirname(s.uri) for s in sources if s.files[0].suffix in VIDEO_SUFFIXES}
 
     def rank(source: Source) -> int:
