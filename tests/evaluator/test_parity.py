@@ -46,10 +46,11 @@ def test_every_metric(weights, tmp_path, monkeypatch):
     results = evaluator.compute()
 
     assert results.run["metrics"] == swept.run["metrics"]
-    assert {score.metric for score in results.scores.values()} >= VIDEO_METRICS.built_in.keys() - {
-        "diversity"
-    }
-    assert results.run["verdict"] == swept.run["verdict"]
+    # Diversity needs seeds, and arrays have no codecs to differ in.
+    scored = {score.metric for score in results.scores.values()}
+    assert scored >= VIDEO_METRICS.built_in.keys() - {"diversity"}
+    findings = [text for text in swept.run["verdict"]["findings"] if "different codecs" not in text]
+    assert results.run["verdict"] == swept.run["verdict"] | {"findings": findings}
     for table in ("frames", "comparisons", "terms"):
         assert_same_table(getattr(results, table), getattr(swept, table))
     # The sweep knows the robot too.
