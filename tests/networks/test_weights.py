@@ -148,7 +148,7 @@ def test_weights_on_s3_are_the_same_weights(weights, bucket):
         local = resolve(network, str(weights))
         local.copied_to(f"{bucket}/{network.path}")
         remote = resolve(network, bucket)
-        assert storage.is_s3(remote.uri)
+        assert storage.is_remote(remote.uri)
         assert (remote.fingerprint, remote.canonical) == (local.fingerprint, local.canonical)
 
 

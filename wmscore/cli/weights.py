@@ -57,7 +57,7 @@ def fetch(folder: str, networks: list[Network]) -> None:
     for network in networks:
         if _loads(network, folder):
             continue
-        is_absent_here = not (storage.is_s3(folder) or weight_files.files_at(f"{folder}/{network.path}"))
+        is_absent_here = not (storage.is_remote(folder) or weight_files.files_at(f"{folder}/{network.path}"))
         with tempfile.TemporaryDirectory() as staging:
             local = folder if is_absent_here else staging
             try:

@@ -43,7 +43,7 @@ def _with_published_weights(names: tuple[str, ...], folder: str | None) -> list[
 
 def tour(out: str, weights: str | None) -> Iterator[Results]:
     root, folder = storage.resolve(out), storage.resolve(weights) if weights else None
-    if storage.is_s3(root):
+    if storage.is_remote(root):
         raise Refused("the demo's --out must be a local folder")
     storage.check_writable(root)
     say(f"Rendering clips with known faults into {root}")

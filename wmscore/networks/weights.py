@@ -37,7 +37,7 @@ class Weights:
 
     def local_path(self) -> Path:
         """Weights on S3 are copied once to each machine's cache."""
-        if not storage.is_s3(self.uri):
+        if not storage.is_remote(self.uri):
             return Path(self.uri)
         path = storage.cache_folder() / "staged" / _digest({n: f.stamp for n, f in self.files.items()})
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,8 @@ from wmscore.engine.job import build_job
 from wmscore.engine.progress import say
 from wmscore.errors import Refused
 from wmscore.inputs.generations import Generations, check_checkpoint_names, files_in_folder
-from wmscore.inputs.names import path_pattern, select
+from wmscore.inputs.layouts import Layout
+from wmscore.inputs.names import select
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
 from wmscore.probe.scoresheet import sheet_of_items
@@ -75,14 +76,13 @@ def saved_files(files: Mapping[str, File], layout: str | None) -> Generations:
         layout = "{checkpoint}/{name}" if any("/" in path for path in usable) else "{checkpoint}"
     if layout.count("{checkpoint}") != 1 or layout.count("{name}") > 1:
         raise Refused(f"--layout must hold {{checkpoint}} once, and may hold {{name}} once, not {layout!r}")
-    pattern = path_pattern(layout, checkpoint=".+", name="[^/]+")
+    pattern = Layout(layout, known=("checkpoint", "name"), suffixes=SUFFIXES)
     found: Generations = defaultdict(dict)
     for path, file in usable.items():
         # The layout may be written with the extension or without it.
-        if match := pattern.fullmatch(
-            path if layout.lower().endswith(SUFFIXES) else posixpath.splitext(path)[0]
-        ):
-            checkpoint, name = match["checkpoint"], match.groupdict().get("name", ONLY_NAME)
+        readings = pattern.readings(posixpath.splitext(path)[0], spanning=["checkpoint"])
+        if readings and not readings[0].folder and pattern.suffix in ("", file.suffix):
+            checkpoint, name = readings[0].fields["checkpoint"], readings[0].fields.get("name", ONLY_NAME)
             if other := found[checkpoint].get(name):
                 raise Refused(
                     f"{other.uri} and {file.uri} are both {name} of {checkpoint}; choose with --layout"

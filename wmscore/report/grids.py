@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wmscore.report.leaderboard import Cell, Leaderboard, difference_cell, figure_cell
-from wmscore.results.groups import LEVELS
 from wmscore.results.model import Tables, where
 from wmscore.results.runs import predecessors
 from wmscore.results.scores import Score
@@ -93,7 +92,7 @@ def split_grids(results: Tables, board: Leaderboard, scores: Sequence[Score]) ->
         for figure in where(results.summary, metric=score.name).to_pylist():
             columns[figure["level"], figure["group"]][figure["checkpoint"]] = figure
         sizes = Counter(level for level, _ in columns)
-        shown = [key for key in columns if key[0] in LEVELS and sizes[key[0]] > 1]
+        shown = [key for key in columns if sizes[key[0]] > 1]
         if not shown:
             continue
         remark = f"The first {_MOST_GROUPS} groups; summary.csv has all. " * (len(shown) > _MOST_GROUPS)

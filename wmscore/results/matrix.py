@@ -107,7 +107,9 @@ def _clip_terms(reduction: Reduction, score: Score) -> dict[str, float]:
     if score.kind != "share":
         return dict(values)
     spared = (id for id, null in reduction.nulls.get(score.name, {}).items() if not null.own_fault)
-    return dict.fromkeys(spared, 0.0) | dict.fromkeys(values, 1.0)
+    return (
+        dict.fromkeys(spared, 0.0) | dict.fromkeys(values, 1.0) | dict(reduction.shares.get(score.name, {}))
+    )
 
 
 def set_terms(

@@ -31,9 +31,6 @@ BRIEF_PATIENCE_SECONDS = 10.0
 _STREAM_BUFFER_BYTES = 8 << 20
 
 
-is_s3 = is_remote
-
-
 def resolve(uri: str | os.PathLike[str], base: str | None = None) -> str:
     """The full URI of what a user typed. A relative path starts at `base`, or at the working folder."""
     text = os.fspath(uri).removeprefix("file://")
