@@ -10,10 +10,10 @@ from tests.rollouts.support import Scored, npz, pose_file
 from tests.support.clips import read, save
 from wmscore import storage
 from wmscore.protocol import PROTOCOLS
+from wmscore.rollout.decay import frame_statistics, quality_decay
 from wmscore.rollout.drift import path_errors
 from wmscore.rollout.odometry import recover
 from wmscore.rollout.pose_files import parse_pose_file
-from wmscore.schema import Null
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +50,10 @@ def test_blurred_robot_clips_collapse_where_the_blur_starts(real_data, tmp_path)
     for video in clips(real_data, "droid/*/*.mp4", 33):
         frames, start = read(video, window=33), rng.integers(5, 26)
         frames[start:] = [cv2.GaussianBlur(frame, (0, 0), 2) for frame in frames[start:]]
-        found = Scored(save(tmp_path / "blurred.mp4", frames[: start + 8]))["collapse_frame"]
-        delays.append(np.inf if isinstance(found, Null) else found - start)
+        statistics = frame_statistics(read(save(tmp_path / "blurred.mp4", frames[: start + 8])))
+        # Zoom can only excuse a slow loss, and costs more than the rest.
+        found = quality_decay(statistics, np.zeros(start + 7)).collapse_frame
+        delays.append(np.inf if found is None else found - start)
     print(f"\ndelays: {sorted(map(float, delays))}")
     assert np.mean(np.abs(delays) <= 2) >= 0.95
 

@@ -66,7 +66,7 @@ _COLUMNS = (
         "Travel where none was commanded, over the scene's depth",
         "%",
         aspect="following",
-        margin=15,
+        margin=20,
     ),
     column("focal_length", None, "The estimated focal length, over the frame's width"),
     column("reprojection_px", None, "Median misfit of the tracks; it rises where the scene warps", "px"),
