@@ -8,8 +8,6 @@ MIN_SIDE = 32
 # Shares of the width: the most that the whole view may be off, and that parallax may add in one place.
 MAX_OFFSET, MAX_PARALLAX = 0.25, 0.015
 ALREADY_ALIGNED_PX = 0.3
-# Resampling cannot restore the finest detail, so both frames lose it. An offset then costs next to nothing.
-RESAMPLING_BLUR_PX = 0.7
 # The side of the patch in which a local change is sought, as a share of the width.
 PATCH = 1 / 16
 
@@ -76,8 +74,11 @@ def aligned(first: np.ndarray, again: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if min(len(rows), len(columns)) < MIN_SIDE:
         return first, again
     shared = slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
-    a, b = (cv2.GaussianBlur(frame[shared], (0, 0), RESAMPLING_BLUR_PX) for frame in (first, moved))
-    return a, b
+    return np.ascontiguousarray(first[shared]), np.ascontiguousarray(moved[shared])
+
+
+def softened(frame: np.ndarray, sigma_px: float) -> np.ndarray:
+    return cv2.GaussianBlur(frame, (0, 0), sigma_px) if sigma_px else frame
 
 
 def local_change(a: np.ndarray, b: np.ndarray) -> float:

@@ -22,6 +22,9 @@ Distance = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # Longer commands are not searched for a loop ahead of time.
 _SEARCHED_POSES = 1000
+# Resampling cannot restore the finest detail, so both frames lose it. With more blur, a return that is off
+# would score better than an exact one.
+_RESAMPLING_BLUR_PX = {"lpips": 0.7, "ssim": 0.5, "mse": 0.5}
 
 _COLUMNS = (
     column(
@@ -80,7 +83,7 @@ def _distances(pair: Pair) -> dict[str, Distance | Null]:
 
 
 def _compared(pair: Pair, pairs: list[tuple[int, int]], otherwise: str) -> Record:
-    from wmscore.rollout.alignment import aligned, local_change
+    from wmscore.rollout.alignment import aligned, local_change, softened
     from wmscore.rollout.revisits import travelled_loops
 
     if not pairs:
@@ -95,10 +98,10 @@ def _compared(pair: Pair, pairs: list[tuple[int, int]], otherwise: str) -> Recor
     for first, farthest, again in loops:
         views = {"loop": aligned(frames[first], frames[again]), "away": (frames[first], frames[farthest])}
         values["loop_change"].append(local_change(*views["loop"]))
-        for (prefix, (a, b)), (name, distance) in product(views.items(), distances.items()):
-            values[f"{prefix}_{name}"].append(
-                distance if isinstance(distance, Null) else distance(a[None], b[None])
-            )
+        for (prefix, view), (name, distance) in product(views.items(), distances.items()):
+            was_resampled = view[0] is not frames[first]
+            a, b = (softened(frame, was_resampled * _RESAMPLING_BLUR_PX[name])[None] for frame in view)
+            values[f"{prefix}_{name}"].append(distance if isinstance(distance, Null) else distance(a, b))
     scores = {name: v[0] if isinstance(v[0], Null) else float(np.mean(v)) for name, v in values.items()}
     return Record(
         scores, notes={"revisits": "frames " + ", ".join(f"{x.first} and {x.again}" for x in loops)}
