@@ -2,6 +2,8 @@
 cluster_name: wmscore
 max_workers: 12
 idle_timeout_minutes: 3
+# By default the nodes of a type come in waves of 1, 1, 2 and 4.
+upscaling_speed: 100
 auth_mode: token
 
 provider:
@@ -47,26 +49,28 @@ available_node_types:
       IamInstanceProfile: {Name: wmscore-worker}
       InstanceMarketOptions: {MarketType: spot}
       <<: *machine
-  # GPU nodes offer no CPUs, so no other work can start one or keep it alive. Where a type has no spot
-  # capacity, the autoscaler goes on to another. All three have bfloat16; the last two have 24 GB.
+  # GPU nodes offer no CPUs, so no other work can start one or keep it alive. Where the first type has no spot
+  # capacity, a sweep asks for the fallbacks in turn. All three have bfloat16; the last two have 24 GB.
   gpu:
-    <<: &gpu
-      min_workers: 0
-      max_workers: 8
-      resources: {CPU: 0, GPU: 1}
-    priority: 2
+    min_workers: 0
+    max_workers: 8
+    priority: 1
+    resources: {CPU: 0, GPU: 1}
     node_config:
       InstanceType: g6e.2xlarge
       <<: &spot
         IamInstanceProfile: {Name: wmscore-worker}
         InstanceMarketOptions: {MarketType: spot}
         <<: *machine
-  gpu_a10g:
-    <<: *gpu
-    priority: 1
+  fallback_1:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 0, GPU: 1, fallback_1: 1}
     node_config: {InstanceType: g5.2xlarge, <<: *spot}
-  gpu_l4:
-    <<: *gpu
+  fallback_2:
+    min_workers: 0
+    max_workers: 8
+    resources: {CPU: 0, GPU: 1, fallback_2: 1}
     node_config: {InstanceType: g6.2xlarge, <<: *spot}
 
 initialization_commands:

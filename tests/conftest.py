@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 import wmscore
 from tests.support import servers
 from wmscore.engine.executors.inline import Executor
-from wmscore.engine.executors.ray.executor import LOOPBACK_ENVIRONMENT, RayExecutor, private_ray
+from wmscore.engine.executors.ray.executor import RayExecutor
+from wmscore.engine.executors.ray.private import LOOPBACK_ENVIRONMENT, private_ray
 
 pytest_plugins = ["tests.support.cluster"]
 

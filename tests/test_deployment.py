@@ -8,7 +8,8 @@ import yaml
 
 import wmscore
 from tests.conftest import ROOT
-from wmscore.sweep.settings import read_settings
+from wmscore.cli.run import settings_from
+from wmscore.sweep.settings import Settings, read_settings
 
 CLUSTER = yaml.safe_load((ROOT / "cluster.yaml").read_text())
 
@@ -56,6 +57,26 @@ def test_every_job_file_loads():
     jobs = {path.stem: read_settings(path, {}) for path in (ROOT / "jobs").glob("*.yaml")}
     assert jobs.keys() == {"wm4vla", "quick-cpu", "rollouts"}
     assert {"latent_l2", "drift", "jitter", "quality"} < set(jobs["wm4vla"].metrics)
+
+
+def test_the_rayjob_has_a_token_and_a_deadline():
+    job = yaml.safe_load((ROOT / "jobs/kuberay/rayjob.yaml").read_text())["spec"]
+    assert job["rayClusterSpec"]["authOptions"] == {"mode": "token"} and job["activeDeadlineSeconds"] > 0
+
+
+def test_the_readmes_data_is_not_uploaded_with_the_working_folder():
+    ignored = (ROOT / ".gitignore").read_text().split()
+    assert {"/wm4vla/", "/runs/", "/weights/", "/scores/", ".venv/"} <= set(ignored)
+
+
+@pytest.mark.parametrize(("folder", "workers"), [("runtime_resources/working_dir_files/pkg", 2), ("home", 1)])
+def test_a_shipped_job_file_replaces_the_images(tmp_path, monkeypatch, folder, workers):
+    for place, count in (("opt", 1), (folder, 2)):
+        (tmp_path / place / "jobs").mkdir(parents=True)
+        (tmp_path / place / "jobs/night.yaml").write_text(f"benchmark: /b\nout: /o\nworkers: {count}\n")
+    monkeypatch.setenv("WMSCORE_JOB", str(tmp_path / "opt/jobs/night.yaml"))
+    monkeypatch.chdir(tmp_path / folder)
+    assert settings_from(None, dict.fromkeys(Settings.model_fields)).workers == workers
 
 
 def test_the_rayjob_and_the_cluster_name_this_version_and_its_ray():

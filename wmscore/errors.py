@@ -28,6 +28,14 @@ class Unavailable(WmscoreError):
         self.uri = uri
 
 
+class Outage(Unavailable, Fatal):
+    """A store has failed for longer than a request is retried. The work can start again when it answers."""
+
+
+class LastingFault(Unavailable, Fatal):
+    """Storage will not work until someone acts, as with an expired login or a full disk."""
+
+
 def one_line(error: BaseException, most: int = 200) -> str:
     """The start of another library's message."""
     return " ".join(str(error).split())[:most]

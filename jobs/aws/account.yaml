@@ -27,10 +27,10 @@ Resources:
           - Effect: Allow
             Action: [s3:GetObject, s3:PutObject, s3:AbortMultipartUpload]
             Resource: !Sub ${Bucket.Arn}/*
-          # The only object that a sweep deletes is the one with which it tests its output folder.
+          # A sweep deletes only the object with which it tests a folder, and its results' spare copy.
           - Effect: Allow
             Action: s3:DeleteObject
-            Resource: !Sub ${Bucket.Arn}/*.probe-*
+            Resource: [!Sub "${Bucket.Arn}/*.probe-*", !Sub "${Bucket.Arn}/*/.staged/*"]
           - Effect: Allow
             Action: ecr:GetAuthorizationToken
             Resource: "*"

@@ -1,4 +1,4 @@
-# One sweep on Kubernetes, with the KubeRay operator. The cluster is made for the job and ends with it.
+# One sweep on Kubernetes, with KubeRay 1.6 or later. The cluster is made for the job and ends with it.
 # The service account `wmscore` must be allowed to list, read and write the bucket.
 apiVersion: ray.io/v1
 kind: RayJob
@@ -6,10 +6,14 @@ metadata:
   name: wmscore
 spec:
   entrypoint: python -m wmscore.run
+  # Twelve hours, after which the job and its nodes end whatever their state.
+  activeDeadlineSeconds: 43200
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 300
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # Ray wants a token. The operator makes one, and gives it to every Ray container.
+    authOptions: {mode: token}
     enableInTreeAutoscaling: true
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
@@ -42,7 +46,8 @@ spec:
         replicas: 0
         minReplicas: 0
         maxReplicas: 8
-        rayStartParams: {num-cpus: "6"}
+        # Without CPUs to offer, no other work can start a GPU node or keep it alive.
+        rayStartParams: {num-cpus: "0"}
         template:
           spec:
             serviceAccountName: wmscore
@@ -52,4 +57,4 @@ spec:
               - name: worker
                 image: *image
                 resources:
-                  limits: {cpu: "7", memory: 48Gi, nvidia.com/gpu: "1"}
+                  limits: {cpu: "3", memory: 24Gi, nvidia.com/gpu: "1"}

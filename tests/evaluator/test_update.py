@@ -15,10 +15,9 @@ from PIL import Image
 
 import wmscore
 from tests.conftest import ROOT
-from tests.networks.pretend_cuda import PretendCuda
+from tests.networks.pretend_cuda import PretendCuda, installed
 from tests.results.sweeps import figure
 from tests.support.clips import noisy, same_rows, save, scenery
-from wmscore.engine.executors import inline
 from wmscore.evaluator.entries import counted_once
 from wmscore.networks.lpips import Lpips
 
@@ -163,15 +162,14 @@ def test_a_mask_is_bright_or_true(mask):
     assert evaluator.compute().scalars()["arm_share"] == pytest.approx(14 * 5 / (32 * 40))
 
 
-def test_tensors_and_networks_on_a_pretended_gpu(weights, monkeypatch):
+def test_tensors_and_networks_on_a_pretended_gpu(weights):
     def scalars(device, clips):
         evaluator = wmscore.Evaluator("psnr,lpips", array_range=(-1, 1), device=device, baselines=False)
         evaluator.update(centred(clips[0]).to(device), centred(clips[1]).to(device))
         return evaluator.compute().scalars()
 
     expected = scalars("cpu", (GENERATED, REAL))
-    monkeypatch.setattr(inline, "count_gpus", lambda: 1)
-    with PretendCuda() as gpu:
+    with installed("H100"), PretendCuda() as gpu:
         assert scalars("cuda", (GENERATED, REAL)) == pytest.approx(expected, rel=1e-4)
     assert gpu.waits > 0
 

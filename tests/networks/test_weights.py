@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partialmethod
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 import torch
@@ -114,6 +115,18 @@ def test_fetch_adds_the_files_that_an_upload_left_out(weights, bucket, tmp_path)
         environment = os.environ | {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_XET": "1"}
         subprocess.run([sys.executable, "-c", program], env=environment | {"HF_HUB_OFFLINE": "0"}, check=True)
     assert storage.list_files(f"{bucket}/{WAN_VAE.path}").keys() == {name[4:] for name in files}
+
+
+def test_every_built_in_network_has_a_pin():
+    assert all(network.pin for metric in VIDEO_METRICS.built_in.values() for network in metric.used_networks)
+
+
+def test_a_damaged_cache_is_made_again(served):
+    expected = resolve(served, None).fingerprint
+    for path in filter(Path.is_file, storage.cache_folder().rglob("*")):
+        path.write_bytes(b"damaged" * 100)
+    found = resolve(served, None)
+    assert (found.fingerprint, found.canonical) == (expected, True)
 
 
 def test_nothing_is_downloaded_beside_a_named_folder(served, tmp_path):

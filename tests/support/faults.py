@@ -4,6 +4,7 @@ import os
 import time
 from dataclasses import replace
 
+import numpy as np
 import ray
 import torch
 
@@ -63,8 +64,12 @@ class LogicalGpuLpips(Lpips):
             flush=True,
         )
 
+    def trial(self, frames):
+        return [np.ones(1)]
+
     def features(self, frames):
-        time.sleep(0.1)
+        time.sleep(0.3)
+        print(f"SCORED on {ray.get_runtime_context().get_node_id()}", flush=True)
         return super().features(frames)
 
 

@@ -1,52 +1,16 @@
-import http.client
 import os
 import random
 import subprocess
 import sys
-from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import pytest
 
 import wmscore
 from tests.support.clips import run_command, same_rows, write_sweep
-from tests.support.servers import http_server
+from tests.support.proxy import proxy
 from wmscore import storage
 from wmscore.errors import Unavailable
-
-
-def proxy(answer):
-    """In front of the S3 server. `answer(request)` gives the status to fail with, 0 to hang up, or None."""
-
-    class Proxy(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-
-        def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, headers = answer(self), {}
-            if status == 0:
-                self.close_connection = True
-                return
-            if status:
-                code = "AccessDenied" if status == 403 else "InternalError"
-                content = f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()
-            else:
-                upstream = http.client.HTTPConnection(urlsplit(os.environ["AWS_ENDPOINT_URL"]).netloc)
-                upstream.request(
-                    self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"}
-                )
-                response = upstream.getresponse()
-                status, headers, content = response.status, dict(response.getheaders()), response.read()
-                upstream.close()
-            self.send_response_only(status)
-            for name, value in ({"Content-Length": len(content)} | headers).items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(b"" if self.command == "HEAD" else content)
-
-        do_GET = do_PUT = do_HEAD = do_DELETE = do_POST = forward
-
-    return http_server(Proxy)
 
 
 def run_through(url, settings):

@@ -6,6 +6,7 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -63,6 +64,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if not os.access(Path(__file__).parents[1], os.W_OK):
+        from wmscore.storage import cache_folder
+
+        # Numba refuses to compile where it can write neither beside the code nor in the home folder.
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder() / "numba"))
     # As under `python -m`, a metric may be a file in the working folder.
     sys.path.append(os.getcwd())  # noqa: PTH109
     try:

@@ -19,15 +19,15 @@ def check(job: str | None, **flags: Any) -> int:
     """
     settings = settings_from(job, flags)
     from wmscore.engine.executors.ray.executor import RayExecutor
+    from wmscore.networks.devices import count_gpus
     from wmscore.results.wording import printable
     from wmscore.sweep.preflight import preflight
     from wmscore.sweep.prepare import prepare
 
     with RayExecutor() as executor:
         # A job for a cluster's GPUs may be checked from a laptop that has none.
-        findings = preflight(
-            prepare(settings, (lambda asked: asked) if settings.device == "cuda" else executor.device)
-        )
+        elsewhere = settings.device == "cuda" and not count_gpus()
+        findings = preflight(prepare(settings, (lambda asked: asked) if elsewhere else executor.device))
     for label, lines in (
         ("ok", findings.facts),
         ("note", findings.suspicions),

@@ -12,10 +12,14 @@ from typing import Any, TypeVar
 from wmscore import __version__
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.job import Job
+from wmscore.engine.outages import outlasting_outages
 from wmscore.engine.plan import Failures, Plan
 from wmscore.engine.progress import say
 from wmscore.engine.reductions import LostRecords, Reductions, read_records, stand_ins_for
 from wmscore.engine.strips import with_film_strips
+from wmscore.errors import Outage
+from wmscore.inputs.sample import files_in
+from wmscore.networks.devices import NoBfloat16
 from wmscore.report.folder import Results
 from wmscore.results.assemble import Standings
 from wmscore.results.caveats import caveats
@@ -55,8 +59,39 @@ class Driver:
         # The ids of the tasks that were not in the store already.
         self.computed: set[str] = set()
         self._seconds: dict[str, float] = defaultdict(float)
+        self._in_float32 = False
 
     def results(self, job: Job) -> Results:
+        return self._persistently(self._results, job)
+
+    def records(self, job: Job) -> tuple[Scoresheet, Records]:
+        """The records themselves, of the pairs whose status is `ok`."""
+        return self._persistently(self._records, job)
+
+    def _persistently(self, work: Callable[[Job], T], job: Job) -> T:
+        """Through outages of storage, and on cards that turn out to lack bfloat16."""
+        if self._in_float32:
+            scorers = {
+                n: replace(s, dtypes=dict.fromkeys(s.dtypes, "float32")) for n, s in job.scorers.items()
+            }
+            job = replace(job, scorers=scorers)
+        try:
+            return outlasting_outages(lambda: work(job), lambda error: self._give_up_on(job, error))
+        except NoBfloat16 as error:
+            say(f"All networks run in float32, since {error}.")
+            self._in_float32 = True
+            return self._persistently(work, job)
+
+    def _give_up_on(self, job: Job, error: Outage) -> None:
+        plan = Plan(job)
+        for (_, id), task in plan.tasks.items():
+            of_sample = any(
+                error.uri == f.uri for value in vars(plan.samples[id]).values() for f in files_in(value)
+            )
+            if of_sample or any(error.uri == file.uri for file in task.source.files):
+                self.failures[task.id] = Outcome("failed", str(error), of_sample)
+
+    def _results(self, job: Job) -> Results:
         with self._timed("plan"):
             plan = Plan(job)
             reductions = Reductions(plan, self.executor.reduce)
@@ -71,8 +106,7 @@ class Driver:
         results = self._completed(plan, absent, reduced)
         return replace(results, run={**results.run, "seconds": dict(self._seconds)})
 
-    def records(self, job: Job) -> tuple[Scoresheet, Records]:
-        """The records themselves, of the pairs whose status is `ok`."""
+    def _records(self, job: Job) -> tuple[Scoresheet, Records]:
         plan = Plan(job)
 
         def read() -> tuple[Scoresheet, Records]:
@@ -93,9 +127,9 @@ class Driver:
         """Makes the absent records, and again those that `read` then finds damaged."""
         for rounds_left in reversed(range(_REPAIR_ROUNDS + 1)):
             if units := absent and plan.units(absent, self.failures, self.executor.workers(plan.job)):
+                self.computed.update(task.id for unit in units for task in unit.tasks)
                 with self._timed("score"):
                     self.failures |= self.executor.score(plan.job, units)
-                self.computed.update(task.id for unit in units for task in unit.tasks)
             try:
                 return read()
             except LostRecords as error:
@@ -171,4 +205,5 @@ class Driver:
             "seconds": dict(self._seconds),
             "errors": {metric: reasons.total() for metric, reasons in errors.items()},
             "warnings": [*raised, *plan.job.warnings, *plan.duplicate_checkpoints()],
+            "references": plan.keys.references,
         }

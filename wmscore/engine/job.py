@@ -12,6 +12,7 @@ from wmscore.errors import Refused
 from wmscore.inputs.generations import Generations
 from wmscore.inputs.sample import Sample
 from wmscore.protocol import Protocol
+from wmscore.report.folder import check_replaceable
 from wmscore.results.options import VerdictOptions, check_rank_by
 from wmscore.results.runs import in_training_order
 from wmscore.scorers.base import Metric
@@ -85,6 +86,7 @@ def build_job(
         output = OutputOptions.of(settings)
         storage.check_writable(output.out)
         storage.check_writable(output.store_uri)
+        check_replaceable(output.out)
         store = Store(output.store_uri)
     return Job(
         scorers={

@@ -10,6 +10,7 @@ from wmscore.inputs.sample import files_in
 from wmscore.inputs.sources import Source
 from wmscore.inputs.states import States
 from wmscore.results import reduce
+from wmscore.results.references import IN_MEMORY, References
 from wmscore.storage.store import digest
 from wmscore.storage.versions import versions
 
@@ -31,6 +32,16 @@ class Keys:
             }
             for sample in job.samples
         }
+        # A file that holds its own truth is compared with itself.
+        self.references: References = {
+            s.id: {
+                f: self._described(getattr(s, f))
+                for f in sorted(set().union(*fields.values()))
+                if getattr(s, f)
+            }
+            for s in job.samples
+            if not s.holds_truth
+        }
         self._context = job.protocol.context
         self._groupings = {
             s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot, *s.groups)) for s in job.samples
@@ -42,6 +53,13 @@ class Keys:
         # Only a part of a file adds to its version.
         part = value.definition() if isinstance(value, Source | States) else None
         return [*found, part] if part else found or value
+
+    def _described(self, value: object) -> list[object]:
+        files, part = files_in(value), value.definition() if isinstance(value, Source | States) else {}
+        # A hash holds anywhere, and a store's tag only at its address.
+        uris = [file.uri for file in files if "://" in file.uri]
+        place = IN_MEMORY if uris and uris[0].startswith(f"{IN_MEMORY}://") else digest(uris)[:8]
+        return [sum(file.size for file in files), digest(part)[:8], place, digest(self._version(value))[:12]]
 
     def of_clip(
         self, sample: str, role: str, source: Source, metrics: Sequence[str]

@@ -84,9 +84,10 @@ class NetworkOptions(Options):
         default_factory=lambda: os.environ.get("WMSCORE_DEVICE") or "auto",  # type: ignore[arg-type]
         description="Where the networks run (WMSCORE_DEVICE). Default: auto.",
     )
-    precision: Annotated[Literal["exact", "fast"], AnyCase] = Field(
+    precision: Annotated[Literal["exact", "fast", "float32"], AnyCase] = Field(
         "exact",
-        description="exact: float32, but the VAE in bfloat16 on a GPU. fast: bfloat16 where it is faster.",
+        description="exact: float32, but the VAE in bfloat16 on a GPU that has it. "
+        "fast: bfloat16 where it is faster. float32: that throughout.",
     )
     batch_size: int | None = Field(
         None, ge=1, description="Frames per forward pass. Default: 4 on CPUs and 64 on GPUs."
@@ -104,6 +105,11 @@ class PoolOptions(Options):
     )
     cpu_workers: int | None = Field(
         None, ge=1, description="The most CPU actors. Default: to match --workers."
+    )
+    node_wait_minutes: float = Field(
+        30,
+        gt=0,
+        description="End the run when a cluster has been without a node that it needs for this long.",
     )
     stall_seconds: float = Field(
         600, gt=0, description="An actor that reads no frame for this long counts as hung, and is restarted."

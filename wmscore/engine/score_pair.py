@@ -1,7 +1,9 @@
 """Opening a pair and scoring it. Every executor and every command comes through here."""
 
 import sys
+import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -13,7 +15,7 @@ import numpy as np
 
 from wmscore.engine.keys import reference_key
 from wmscore.engine.plan import Failures, Task, Unit
-from wmscore.errors import BadInput, Refused, Unavailable, WmscoreError, one_line
+from wmscore.errors import BadInput, Fatal, Refused, Unavailable, WmscoreError, one_line
 from wmscore.inputs.sample import files_in
 from wmscore.inputs.video import Clip, Frozen, Generation
 from wmscore.protocol import Protocol
@@ -23,7 +25,7 @@ from wmscore.scorers.setup import Scorer
 from wmscore.storage.store import Store, digest
 
 
-class DeviceLost(WmscoreError):
+class DeviceLost(Fatal):
     """The GPU stays unusable to this process."""
 
 
@@ -84,6 +86,11 @@ class PairScorer:
     store: Store
     device: str
     batch_size: int
+    clock: Callable[[], float] = time.perf_counter
+    # What each metric has taken by that clock.
+    seconds: Counter[str] = field(default_factory=Counter)
+    # By metric and frame size, where the batch size ran out of memory.
+    _smaller_batches: dict[tuple[object, ...], int] = field(default_factory=dict)
     _loaded: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     _reported: set[str] = field(default_factory=set)
 
@@ -115,15 +122,17 @@ class PairScorer:
             )
             for scorer in wanted:
                 clips.heartbeat()
+                started = self.clock()
                 try:
                     records[task.keys[scorer.name]] = self._record(scorer, own, pair).to_bytes()
-                except (BadInput, Unavailable, DeviceLost):
+                except (BadInput, Unavailable, Fatal):
                     raise
                 except (Exception, SystemExit) as error:
                     if not scorer.score_names:
                         raise
                     failures[task.keys[scorer.name]] = Outcome("failed", self._reason(error))
-        except DeviceLost:
+                self.seconds[scorer.name] += self.clock() - started  # type: ignore[assignment]
+        except Fatal:
             raise
         except Exception as error:
             own_files = {file.uri for value in vars(clips.unit.sample).values() for file in files_in(value)}
@@ -137,19 +146,31 @@ class PairScorer:
         given = pair(sample=sample, options=scorer.options, context=clips.protocol.context)
         given.stored = partial(self._stored, scorer.name, clips)
         given.networks = self.networks_of(scorer)
+        case, is_first = (scorer.name, given.generation.size), True
         while True:
+            given.batch_size = self._smaller_batches.get(case, self.batch_size)
             try:
                 with self._inference() if scorer.weights else nullcontext():
-                    return _checked(scorer, scorer.score(replace(given, batch_size=self.batch_size)))
+                    return _checked(scorer, scorer.score(given))
             except RuntimeError as error:
                 torch = sys.modules.get("torch")
                 if "CUDA error" in str(error):
                     raise DeviceLost(one_line(error)) from error
-                if not (torch and isinstance(error, torch.OutOfMemoryError)) or self.batch_size == 1:
+                if not (torch and isinstance(error, torch.OutOfMemoryError)):
                     raise
-            self.batch_size //= 2
+            # What other metrics left on the device may be all that is in the way.
             (clips.reference or given.generation).remembered.clear()
             torch.cuda.empty_cache()
+            if given.frames_per_chunk > 1 and all(
+                w.network.follows_batch_size for w in scorer.weights.values()
+            ):
+                self._smaller_batches[case] = given.batch_size // 2
+            elif not is_first:
+                height, width = given.generation.size
+                raise WmscoreError(
+                    f"the GPU has too little memory for frames of {width}×{height}; set a smaller --size"
+                )
+            is_first = False
 
     def _inference(self) -> Any:
         from wmscore.networks.runtime import Runtime

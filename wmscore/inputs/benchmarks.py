@@ -11,6 +11,7 @@ from wmscore import storage
 from wmscore.errors import Refused
 from wmscore.inputs import lerobot
 from wmscore.inputs.episodes import episodes_by_folder
+from wmscore.inputs.generations import files_in_folder
 from wmscore.inputs.layouts import SAMPLE_FIELDS, Layout, Reading
 from wmscore.inputs.manifests import checked_id, manifest_samples, required
 from wmscore.inputs.rows import TABLE_SUFFIXES, Row, read_rows
@@ -47,7 +48,7 @@ def read_benchmark(uri: str, layout: str | None = None) -> Benchmark:
     file = storage.find(uri := uri.removesuffix(f"/{lerobot.INFO}"))
     if file and layout:
         raise Refused(f"--reference-layout describes the clips of a folder, and {file.name} is a file")
-    benchmark = _from_file(file) if file else _from_folder(uri, storage.list_files(uri), layout)
+    benchmark = _from_file(file) if file else _from_folder(uri, files_in_folder(uri), layout)
     repeated = [name for name, count in Counter(s.id for s in benchmark.samples).items() if count > 1]
     if repeated:
         raise Refused(f"the benchmark lists the id {repeated[0]!r} more than once; ids must be unique")

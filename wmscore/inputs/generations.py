@@ -18,6 +18,7 @@ from wmscore.inputs.tiles import Tiles
 from wmscore.inputs.views import Box
 from wmscore.schema import BASELINES
 from wmscore.storage import File
+from wmscore.storage.store import is_stored_object
 
 # By checkpoint, then by sample id.
 Generations = dict[str, dict[str, Source]]
@@ -259,10 +260,13 @@ def chosen(matches: Iterable[Match]) -> list[Match]:
     return found
 
 
-def files_in_folder(folder: str, without: Iterable[str]) -> dict[str, File]:
+def files_in_folder(folder: str, without: Iterable[str] = ()) -> dict[str, File]:
     """By relative path. The output folders in `without` may lie among the inputs."""
     own = tuple(f"{uri}/" for uri in without if uri.startswith(f"{folder}/"))
-    return {path: file for path, file in storage.list_files(folder).items() if not file.uri.startswith(own)}
+    files = storage.list_files(folder).items()
+    return {
+        path: file for path, file in files if not (file.uri.startswith(own) or is_stored_object(file.uri))
+    }
 
 
 def check_checkpoint_names(names: Iterable[str]) -> None:

@@ -7,11 +7,15 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from wmscore.errors import one_line
+from wmscore.errors import Fatal, one_line
 from wmscore.networks.catalogue import Network
 
 # Limits that keep oneDNN from a processor's bfloat16 instructions.
 _ISAS_BEFORE_BFLOAT16 = re.compile("SSE41|AVX|AVX2.*|AVX512_CORE(_VNNI)?", re.IGNORECASE)
+
+
+class NoBfloat16(Fatal):
+    """A worker's card cannot run the dtype that was chosen before any card was there to ask."""
 
 
 def _has_driver() -> bool:

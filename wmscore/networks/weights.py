@@ -6,6 +6,7 @@ import pkgutil
 import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -17,6 +18,7 @@ from wmscore.errors import Refused, Unavailable, one_line
 from wmscore.networks.catalogue import Network
 from wmscore.networks.download import describe_origin, download, matches_pin
 from wmscore.storage import File
+from wmscore.storage.cache import named_cache_folder
 from wmscore.storage.versions import versions
 
 
@@ -94,7 +96,10 @@ def locate(network: Network, folder: str | None, may_download: bool = True) -> W
     else:
         places = [f"{folder}/{network.path}"] if folder else []
         if not folder or network.optional_in_folder:
-            places.append(str(downloads_folder() / network.path))
+            places += [
+                str(cache / "weights" / network.path)
+                for cache in (named_cache_folder(), storage.cache_folder())
+            ]
     for place in places:
         if files := files_at(place):
             return Weights(network, place, files)
@@ -128,14 +133,31 @@ def examine(weights: Weights) -> tuple[bool, str]:
 def resolve(network: Network, folder: str | None, may_download: bool = True) -> Weights:
     """`locate`, with the hashes. Weights other than the pinned ones are tried once on each machine."""
     weights = locate(network, folder, may_download)
+    try:
+        return _examined(weights)
+    except Refused:
+        # A download that no longer loads is fetched again.
+        path = downloads_folder() / network.path
+        if not (may_download and weights.uri == str(path)):
+            raise
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return _examined(locate(network, folder))
+
+
+def _examined(weights: Weights) -> Weights:
+    network = weights.network
     files = files_at(str(weights.local_path()))
     by_uri = versions(files.values())
     hashes = {name: by_uri[file.uri] for name, file in files.items()}
     fingerprint = _digest(hashes)
     loader = network.loader if isinstance(network.loader, str) else network.name
     finding = storage.cache_folder() / "examined" / _digest([loader, network.pin, fingerprint])
-    if not finding.exists():
+    canonical = None
+    with suppress(OSError):
+        canonical = {b"true": True, b"false": False}.get(finding.read_bytes())
+    if canonical is None:
         canonical = matches_pin(network, weights.local_path()) or examine(weights)[0]
-        storage.write(str(finding), json.dumps(canonical).encode())
+        with suppress(Unavailable):
+            storage.write(str(finding), json.dumps(canonical).encode())
     sha256 = hashes[max(files, key=lambda name: files[name].size)]
-    return replace(weights, sha256=sha256, fingerprint=fingerprint, canonical=json.loads(finding.read_text()))
+    return replace(weights, sha256=sha256, fingerprint=fingerprint, canonical=canonical)

@@ -22,6 +22,7 @@ from wmscore.report.pages import write_report
 from wmscore.results.combine import shared_scores
 from wmscore.results.model import Tables
 
+UNSCORED = "unscored"
 _STAGED = ".staged"
 _UNFINISHED = json.dumps({"format": FORMAT, "unfinished": True}).encode()
 _NOTICE = b"wmscore was replacing these results. `wmscore report` on this folder finishes that.\n"
@@ -42,9 +43,9 @@ class Results(Tables):
         check_replaceable(uri)
         _finish(uri)
         earlier = _earlier(uri)
-        if earlier and _has_scores(earlier) and not _has_scores(self):
-            _say(f"Nothing was scored, so the results in {uri} stay. {uri}/unscored has the reasons.")
-            return self.save(f"{uri}/unscored")
+        if earlier and earlier.has_scores and not self.has_scores:
+            _say(f"Nothing was scored, so the results in {uri} stay. {uri}/{UNSCORED} has the reasons.")
+            return self.save(f"{uri}/{UNSCORED}")
         kept = list(earlier.run.get("earlier", ())) if earlier else []
         if storage.find(f"{uri}/{RUN}") and not (earlier and _covers(self, earlier)) and (name := _keep(uri)):
             _say(f"These results do not cover the earlier ones, which are now in {uri}/{name}.")
@@ -120,14 +121,9 @@ def _earlier(uri: str) -> Results | None:
     return None
 
 
-def _has_scores(results: Tables) -> bool:
-    own = pc.is_in(results.summary["checkpoint"], pa.array(results.run["checkpoints"], pa.string()))
-    return len(results.summary.filter(own)["value"].drop_null()) > 0
-
-
 def _covers(new: Tables, old: Tables) -> bool:
     """Whether the new have every score of every pair that the old have, by the same definitions."""
-    if not _has_scores(old):
+    if not old.has_scores:
         return True
     try:
         if len(shared_scores({"old": old, "new": new})) < len(old.scores):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,10 @@ from wmscore.results.matrix import ScoreMatrix
 from wmscore.results.model import Tables, where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.recommendation import Recommender, picking_matrix
+from wmscore.results.references import changed
 from wmscore.results.scores import Score
 from wmscore.results.verdict import standings
+from wmscore.results.wording import listed
 from wmscore.schema import BASELINES, Identity
 
 _DEFINING = ("weights", "dtype", "options", "variant", "version", "code")
@@ -53,6 +56,15 @@ def shared_scores(folders: Mapping[str, Tables]) -> list[Score]:
                     f"{key} is {ours.get(key)} in {first_name} but {theirs.get(key)} in {name}, "
                     "so their scores are not comparable; score both with the same settings"
                 )
+    for (name, results), (other_name, other) in combinations(folders.items(), 2):
+        if found := changed(results.run.get("references", {}), other.run.get("references", {})):
+            what = listed(
+                [f"the {'reference' if field == 'video' else field} of {id}" for id, field in found], 2
+            )
+            raise Refused(
+                f"{what} changed between {name} and {other_name}, so their scores are not comparable; "
+                "score both against the same benchmark"
+            )
     return scores
 
 

@@ -35,6 +35,11 @@ class Tables:
         """The best checkpoint, or None where none can be ranked."""
         return self.run["verdict"]["best"]
 
+    @property
+    def has_scores(self) -> bool:
+        own = pc.is_in(self.summary["checkpoint"], pa.array(self.run["checkpoints"], pa.string()))
+        return len(self.summary.filter(own)["value"].drop_null()) > 0
+
     def scalars(self, checkpoint: str | None = None) -> dict[str, float]:
         """A checkpoint's overall figures by score name, without the nulls. Default: the only or best one."""
         name = checkpoint or self.best or self.run["verdict"]["order"][0]

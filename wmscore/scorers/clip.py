@@ -14,6 +14,8 @@ from wmscore.scorers.diagnostic import column, too_short
 
 NAME = "clip"
 DEFAULT_MODEL = "openai/clip-vit-base-patch32"
+_DEFAULT_REVISION = "3d74acf9a28c67741b2f4f2ea7635f0aaf6f0268"
+_DEFAULT_PIN = "a63082132ba4f97a80bea76823f544493bffa8082296d62d71581a4feff1576f"
 
 _COLUMNS = (
     column("clip_mean", "higher", "Mean cosine between the CLIP features of a frame and of the prompt"),
@@ -32,7 +34,8 @@ def _network(model: str) -> Network:
     if model != DEFAULT_MODEL:
         return network
     # It was published before safetensors. transformers reads the older format without running code from it.
-    return replace(network, origin=Hub(model, patterns=(*Hub.patterns, "pytorch_model.bin")))
+    origin = Hub(model, _DEFAULT_REVISION, patterns=("*.json", "*.txt", "pytorch_model.bin"))
+    return replace(network, origin=origin, pin=_DEFAULT_PIN)
 
 
 def _prompt(pair: Pair) -> str | Null:

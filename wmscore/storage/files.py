@@ -1,34 +1,44 @@
 """Local folders and object stores behind one set of functions. A URI is an absolute path, or has a scheme."""
 
+import errno
 import hashlib
 import io
+import logging
 import os
 import posixpath
 import stat
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
-import platformdirs
 import tenacity
 from fsspec.spec import AbstractBufferedFile
 
-from wmscore.errors import Refused, Unavailable, one_line
+from wmscore.errors import LastingFault, Outage, Refused, Unavailable, one_line
 from wmscore.storage import remote
 from wmscore.storage.blocks import Blocks
+from wmscore.storage.cache import cache_folder
 from wmscore.storage.remote import CONCURRENT_REQUESTS, is_remote
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-PATIENCE_SECONDS = 300.0
+PATIENCE_SECONDS = float(os.environ.get("WMSCORE_RETRY_SECONDS") or 300)
 # For the first contact, when a fault is more likely a wrong address than a passing one.
 BRIEF_PATIENCE_SECONDS = 10.0
 _STREAM_BUFFER_BYTES = 8 << 20
+# A full disk still takes an empty file.
+_PROBE_BYTES = 64 << 10
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+# Warns while a request is being retried.
+TROUBLE = logging.getLogger("wmscore.storage")
+_next_warning = 0.0
 
 
 def resolve(uri: str | os.PathLike[str], base: str | None = None) -> str:
@@ -37,10 +47,6 @@ def resolve(uri: str | os.PathLike[str], base: str | None = None) -> str:
     if not is_remote(text):
         text = posixpath.join(base or Path.cwd(), Path(text).expanduser())
     return remote.normalised(text) if is_remote(text) else posixpath.normpath(text)
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("WMSCORE_CACHE") or platformdirs.user_cache_path("wmscore"))
 
 
 def concurrently(
@@ -54,12 +60,31 @@ def concurrently(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+def _error_of(state: tenacity.RetryCallState) -> BaseException:
+    assert state.outcome
+    return cast(BaseException, state.outcome.exception())
+
+
+def _warn(state: tenacity.RetryCallState) -> None:
+    global _next_warning
+    if state.attempt_number > 2 and time.monotonic() > _next_warning:
+        _next_warning = time.monotonic() + 30
+        TROUBLE.warning("storage is failing, and being retried (%s)", one_line(_error_of(state), 100))
+
+
 def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -> T:
     """Runs a storage call. Absence stays FileNotFoundError; a store's passing faults are waited out."""
+    seconds = PATIENCE_SECONDS if patience is None else patience
+
+    def is_over(state: tenacity.RetryCallState) -> bool:
+        limit = min(seconds, BRIEF_PATIENCE_SECONDS) if remote.is_login_fault(_error_of(state)) else seconds
+        return (state.seconds_since_start or 0) >= limit
+
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_exception(remote.may_pass),
-        wait=tenacity.wait_random_exponential(0.5, max=30),
-        stop=tenacity.stop_after_delay(PATIENCE_SECONDS if patience is None else patience),
+        wait=tenacity.wait_random_exponential(0.5, max=min(seconds / 10, 30)),
+        stop=is_over,
+        before_sleep=_warn if patience is None else None,
         reraise=True,
     )
     try:
@@ -70,6 +95,14 @@ def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -
     except Exception as error:
         if not (is_remote(uri) or isinstance(error, OSError)):
             raise
+        if remote.is_login_fault(error):
+            raise LastingFault(
+                f"the login for {uri} is absent or has expired ({one_line(error)})", uri
+            ) from error
+        if getattr(error, "errno", None) in _NO_ROOM:
+            raise LastingFault(f"cannot write {uri}: {os.strerror(error.errno)}", uri) from error  # type: ignore[attr-defined]
+        if is_remote(uri) and remote.may_pass(error):
+            raise Outage(f"cannot use {uri}: {one_line(error)}", uri) from error
         if remote.is_denial(error):
             raise Unavailable(f"access to {uri} was denied ({one_line(error)})", uri) from error
         raise Unavailable(f"cannot use {uri}: {one_line(error)}", uri) from error
@@ -77,6 +110,15 @@ def _attempt(uri: str, action: Callable[[], T], patience: float | None = None) -
 
 def _reading(uri: str, action: Callable[[Any], T], patience: float | None = None, paid: bool = False) -> T:
     return _attempt(uri, lambda: remote.reading(uri, action, paid), patience)
+
+
+def answers_near(uri: str) -> bool:
+    """Whether its store says, of a file beside it, that there is none."""
+    try:
+        find(f"{posixpath.dirname(uri)}/.probe-{uuid.uuid4().hex}", patience=0)
+    except Outage:
+        return False
+    return True
 
 
 @contextmanager
@@ -90,15 +132,22 @@ def refusing() -> Iterator[None]:
         raise Refused(f"{error}; check the address and your credentials{advice}") from error
 
 
+def in_shipped_folder(path: str) -> bool:
+    """Whether it is in the copy of a working folder that Ray makes for a job."""
+    return "/runtime_resources/working_dir_files/" in path
+
+
 def check_writable(folder: str) -> None:
-    if "/runtime_resources/working_dir_files/" in folder:
+    if in_shipped_folder(folder):
         raise Refused(f"{folder} lies in the job's working folder, which Ray deletes; write to S3 instead")
     probe = f"{folder}/.probe-{uuid.uuid4().hex}"
     try:
-        write(probe, b"", patience=BRIEF_PATIENCE_SECONDS)
+        write(probe, bytes(_PROBE_BYTES), patience=BRIEF_PATIENCE_SECONDS)
     except Unavailable as error:
         cause = error.__cause__ or error
-        raise Refused(f"cannot write to {folder} ({cause}); check the path and your credentials") from error
+        raise Refused(
+            f"cannot write to {folder} ({cause}); check the path, its space and your credentials"
+        ) from error
     # A role may be allowed to write and not to delete, which a sweep never needs.
     with suppress(Unavailable):
         remove(probe)
@@ -156,6 +205,8 @@ class File:
     content: bytes | None = field(default=None, repr=False, compare=False)
     # In a requester-pays bucket. It travels to the workers with the file.
     paid: bool = field(default=False, repr=False, compare=False)
+    # The name of its content, where that is known and the file may be gone.
+    version: str | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def in_memory(cls, name: str, content: bytes) -> Self:

@@ -1,6 +1,7 @@
 """Object stores, through fsspec: S3, and any other whose package is installed."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -24,6 +25,9 @@ _ANONYMOUS: dict[str, dict[str, Any]] = {
 }
 # What the stores call the tag that changes with a file's content.
 _VERSION_FIELDS = ("ETag", "md5Hash", "crc32c", "etag", "blob_id")
+_LOGIN_ERRORS = re.compile("Token|SSO|Profile|Credential|Login|RefreshError")
+# A HEAD request has no body, so an expired token is a bare 400 there.
+_LOGIN_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidAccessKeyId", "400")
 _TIME_FIELDS = ("LastModified", "last_modified", "mtime", "created")
 
 # The buckets that turned our credentials down and answered without any, and those whose requests we pay for.
@@ -79,7 +83,12 @@ def is_paid(uri: str) -> bool:
 def filesystem(uri: str, **access: Any) -> Any:
     """fsspec keeps one instance per process. Its listings would hide what other workers wrote."""
     if _kind(uri) == "s3":
-        access |= {"max_concurrency": 1, "config_kwargs": {"max_pool_connections": CONCURRENT_REQUESTS}}
+        # Other makers' stores reject the checksums that botocore adds unasked.
+        checksums = dict.fromkeys(
+            ("request_checksum_calculation", "response_checksum_validation"), "when_required"
+        )
+        config = {"max_pool_connections": CONCURRENT_REQUESTS, **checksums}
+        access |= {"max_concurrency": 1, "config_kwargs": config}
     return fsspec.core.url_to_fs(_bucket(uri), use_listings_cache=False, **access)[0]
 
 
@@ -98,6 +107,14 @@ def is_denial(error: BaseException) -> bool:
         or str(error).startswith("Forbidden")
         or any(word in type(error).__name__ for word in ("NoCredentials", "DefaultCred", "Authentication"))
     )
+
+
+def is_login_fault(error: BaseException) -> bool:
+    """Of the credentials themselves, and so of every file."""
+    response = getattr(error.__cause__, "response", None)
+    code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
+    is_named = _LOGIN_ERRORS.search(type(error).__name__) or "credentials are still expired" in str(error)
+    return bool(is_named) or code in _LOGIN_CODES
 
 
 def may_pass(error: BaseException) -> bool:
@@ -139,6 +156,9 @@ def modified(info: dict[str, Any]) -> float:
 def stamp(info: dict[str, Any]) -> str:
     """Changes whenever the file does. A time is no name for its content, so the path goes with that."""
     tag = next(filter(None, map(info.get, _VERSION_FIELDS)), None)
+    if info.get("ETag"):
+        # Some stores quote it in one kind of answer and not in another. Records' keys have it quoted.
+        return '"{}"'.format(info["ETag"].strip('"'))
     # One store gives a time as a number in a listing, and as a date for a single file.
     time = round(modified(info), 3) or next(filter(None, map(info.get, _TIME_FIELDS)), "")
     return str(tag or f"{info['name']}:{time}")
@@ -172,4 +192,4 @@ def versioned_bytes(fs: Any, uri: str, start: int, end: int | None) -> tuple[byt
     part = {} if end is None else {"Range": f"bytes={start}-{end - 1}"}
     # Unlike `cat_file`, this tells the ETag without a second request.
     response = fs.call_s3("get_object", Bucket=bucket, Key=key, **part, **fs.req_kw)
-    return sync(fs.loop, response["Body"].read), response["ETag"]
+    return sync(fs.loop, response["Body"].read), stamp(response)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import posixpath
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -15,6 +16,11 @@ T = TypeVar("T")
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def is_stored_object(path: str) -> bool:
+    """A store, this run's or another's, may lie among the inputs, and its objects are no clips."""
+    return bool(re.search(r"(^|/)v\d+/(\w+/){1,2}[0-9a-f]{32}(\.npz|[0-9a-f]{32}(/[^/]+)?)$", path))
 
 
 @dataclass(frozen=True)

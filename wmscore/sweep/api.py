@@ -7,6 +7,7 @@ from typing import Any
 from wmscore.engine.driver import Driver
 from wmscore.engine.executors.ray.executor import RayExecutor
 from wmscore.engine.job import Job
+from wmscore.engine.outages import outlasting_outages
 from wmscore.engine.progress import say
 from wmscore.report.folder import Results
 from wmscore.report.trackers import Trackers
@@ -29,12 +30,15 @@ def score(job: str | os.PathLike[str] | None = None, /, **settings: Any) -> Resu
 
 
 def sweep(settings: Settings, on_round: Callable[[Results], None] = lambda results: None) -> Results:
-    with RayExecutor() as executor, Trackers(settings.log, settings.out) as trackers:
+    with (
+        RayExecutor(settings.node_wait_minutes) as executor,
+        Trackers(settings.log, settings.out) as trackers,
+    ):
         driver = Driver(executor)
 
         def scored(job: Job) -> Results:
             results = driver.results(job)
-            results.save(settings.out)
+            outlasting_outages(lambda: results.save(settings.out))
             trackers.log(results)
             return results
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Self
 
 from wmscore import storage
-from wmscore.errors import Refused, Unavailable
+from wmscore.errors import Fatal, Refused, Unavailable
 from wmscore.inputs.generations import Generations, Match
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
@@ -59,6 +59,8 @@ def _length(source: Source, array_range: tuple[float, float] | None) -> int:
 
     try:
         return count_frames(source, array_range)
+    except Fatal:
+        raise
     except Unavailable:  # it fails in its turn
         return 0
 
@@ -93,7 +95,9 @@ class Cutting:
 
     def _longest(self, matches: Sequence[Match]) -> tuple[int, Source]:
         """Of a few. A generation that is spoiled or stops early must fail, and not cut the others short."""
-        some = [matches[i].source.seen(box=None) for i in (0, len(matches) // 2, -1)]
+        # A watch goes on with files that have been deleted.
+        present = [match for match in matches if not match.source.files[0].version] or matches
+        some = [present[i].source.seen(box=None) for i in (0, len(present) // 2, -1)]
         return max(((_length(source, self.array_range), source) for source in some), key=lambda each: each[0])
 
 

@@ -1,25 +1,23 @@
 """What can be learnt about a sweep in a minute, without Ray."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wmscore import storage
-from wmscore.engine.executors.inline import Executor
 from wmscore.engine.job import Job
 from wmscore.engine.plan import Plan, Unit
-from wmscore.engine.reductions import Reductions
 from wmscore.engine.score_pair import OpenUnit, PairScorer
 from wmscore.results.runs import in_training_order
 from wmscore.schema import Record
 from wmscore.scorers.checks import CHECKS
+from wmscore.sweep.estimate import estimate
 
 _INSPECTION_SECONDS = 20
 _INSPECTED_PAIRS = 120
 # No real clip is this small, so such a file is always opened.
 _SUSPECT_BYTES = 1024
-_WM4VLA_PIXELS = 49 * 480 * 640
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ def preflight(job: Job) -> Findings:
             problems[outcome.reason].append(f"{checkpoint}: {sample}")
 
     deadline = time.monotonic() + _INSPECTION_SECONDS
-    pixels: list[int] = []
+    pixels: dict[tuple[str, str], int] = {}
     pairs_to_inspect = _to_inspect(plan)
 
     def inspect(pair: tuple[str, str]) -> None:
@@ -55,7 +53,7 @@ def preflight(job: Job) -> Findings:
             problems[f"{metrics.get(key, '')}{failure.reason}"].append(place)
         if task.id in failures or not clip:
             return
-        pixels.append(clip.length * clip.size[0] * clip.size[1])
+        pixels[pair] = clip.length * clip.size[0] * clip.size[1]
         for name, note in Record.from_bytes(records[task.keys[CHECKS.name]]).notes.items():
             suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(place)
 
@@ -70,7 +68,7 @@ def preflight(job: Job) -> Findings:
             f"Weights of {name}: {'canonical' if w.canonical else 'NOT canonical'}."
             for name, w in weights.items()
         ),
-        _estimate(plan, sum(pixels) / len(pixels) / _WM4VLA_PIXELS if pixels else 1.0),
+        *estimate(plan, pixels),
     ]
     return Findings(
         _tallied(problems), [*_tallied(suspicions), *job.warnings, *plan.duplicate_checkpoints()], facts
@@ -97,19 +95,3 @@ def _to_inspect(plan: Plan) -> list[tuple[str, str]]:
 
 def _tallied(places: dict[str, list[str]]) -> list[str]:
     return [f"{len(found)} × {text} (such as {min(found)})" for text, found in sorted(places.items())]
-
-
-def _estimate(plan: Plan, clip_scale: float) -> str:
-    job, absent = plan.job, Reductions(plan, Executor().reduce).absent_records()
-    tasks = [task for unit in plan.units(absent, {}) for task in unit.tasks]
-    if not tasks:
-        return "Everything is in the store already."
-    counts = Counter(name for task in tasks for name in task.keys)
-    costs = {name: n * clip_scale * job.scorers[name].core_seconds / 3600 for name, n in counts.items()}
-    on_gpus = [name for name in counts if job.device == "cuda" and job.scorers[name].weights]
-    hours = sum(cost for name, cost in costs.items() if name not in on_gpus)
-    gigabytes = sum({file.uri: file.size for task in tasks for file in task.source.files}.values()) / 1e9
-    return (
-        f"To compute: {len(tasks)} clips, counting references and baselines; {gigabytes:.2g} GB to read; "
-        f"about {hours:.2g} core-hours" + (f", and {', '.join(on_gpus)} on GPUs." if on_gpus else ".")
-    )

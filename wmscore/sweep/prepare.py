@@ -74,9 +74,14 @@ class Preparation:
         samples = self.samples or [Sample(id="", episode="", problem="it is not written yet")]
         return [replace(sample, has_seeds=True) for sample in samples]
 
-    def inventory(self) -> Inventory:
+    def inventory(self, amended: Callable[[Sequence[Match]], list[Match]] = list) -> Inventory:
         settings = self._settings
-        matches, passed_over = self._matches()
+        present, passed_over = self._matches()
+        if not (matches := amended(present)):
+            root = settings.generations
+            raise self._nothing_paired(
+                f"{root}/CHECKPOINT" if root else min(settings.checkpoint.values()), passed_over, root
+            )
         names = sorted({match.checkpoint for match in matches})
         check_checkpoint_names(names)
         checkpoints = select("--checkpoints", names, settings.checkpoints, NothingPaired)
@@ -127,7 +132,7 @@ class Preparation:
             files = storage.list_files(uri)
             files = self._without_references(files) or files
             found, others = generations_in(files, self._pairing_for(files, True), is_checkpoint=True)
-            if not found:
+            if not (found or settings.watch):
                 raise self._nothing_paired(uri, others)
             if len(inner := sorted({match.checkpoint for match in found})) > 1:
                 raise Refused(
@@ -136,8 +141,6 @@ class Preparation:
             matches += chosen(match._replace(checkpoint=name) for match in found)
             for reason, paths in others.items():
                 passed_over.setdefault(reason, []).extend(f"{name}/{path}" for path in paths)
-        if not matches:
-            raise self._nothing_paired(f"{root}/CHECKPOINT", passed_over, root)
         return matches, passed_over
 
     def _without_references(self, files: Mapping[str, File]) -> dict[str, File]:

@@ -7,9 +7,11 @@ from typing import Any
 from wmscore import storage
 from wmscore.engine.job import Job
 from wmscore.engine.progress import say
+from wmscore.errors import LastingFault, Refused, Unavailable
 from wmscore.results.runs import in_training_order
+from wmscore.sweep.departed import Departed
 from wmscore.sweep.inventory import Inventory
-from wmscore.sweep.prepare import NothingPaired, Preparation
+from wmscore.sweep.prepare import Preparation
 from wmscore.sweep.settings import Settings
 
 # Each checkpoint's clips.
@@ -62,25 +64,40 @@ def _watch(
     say(
         f"Watching until {markers[0]} exists, or nothing changes for {settings.watch_idle_minutes:g} minutes."
     )
+    departed, said = Departed(settings, preparation.samples), set[str]()
     before: Clips = {}
     scored: Clips = {}
-    changed = monotonic()
+    changed, last_problem = monotonic(), ""
     while True:
-        # The marker is looked for first, so that the listing holds all that was written before it.
-        ended = any(storage.find(marker) for marker in markers)
+        found, ended, problem = Inventory(), False, None
         try:
-            found = preparation.inventory()
-        except NothingPaired:
-            found = Inventory()
-        if (now := found.by_checkpoint()) != before:
-            changed = monotonic()
+            # The marker is looked for first, so that the listing holds all that was written before it.
+            ended = any(storage.find(marker) for marker in markers)
+            found = preparation.inventory(departed.added_to)
+        except LastingFault:
+            raise
+        except (Refused, Unavailable) as error:
+            # It may pass, as when a clip is there in two formats while it is converted.
+            problem = error
+        for message in [f"For now, {problem}"] if problem else found.remarks:
+            if message not in said:
+                said.add(message)
+                say(message)
+        if (now := found.by_checkpoint()) != before or str(problem) != last_problem:
+            changed, last_problem = monotonic(), str(problem)
         elif ended or monotonic() - changed > 60 * settings.watch_idle_minutes:
-            return preparation.job(preparation.inventory(), choose_device)
+            if problem:
+                raise problem
+            departed.remember(now)
+            return preparation.job(found, choose_device)
         ready = found.only(finished(now, before, _clip_count(found, preparation)))
         is_fair = settings.seeds != "best" or not ready.unequal_seeds()
-        if ready.generations and ready.by_checkpoint() != scored and is_fair and not ended:
+        # A checkpoint that is being written again keeps its place until it is ready.
+        keeps_all = scored.keys() <= ready.by_checkpoint().keys() or not scored.keys() <= now.keys()
+        if ready.generations and ready.by_checkpoint() != scored and is_fair and keeps_all and not ended:
+            scored = ready.by_checkpoint()
+            departed.remember(scored)
             # The round's actors end with it, which lets the autoscaler release their nodes.
             on_ready(preparation.job(ready, choose_device))
-            scored = ready.by_checkpoint()
         before = now
         sleep(settings.watch_seconds)

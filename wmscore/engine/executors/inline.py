@@ -1,25 +1,20 @@
 """A plain loop in the caller's process. It has no pool and no retries, and changes nothing of the process."""
 
-import os
 from collections.abc import Sequence
-
-import psutil
 
 from wmscore import storage
 from wmscore.engine.job import Job
+from wmscore.engine.machine import available_memory, count_cores
 from wmscore.engine.options import BATCH_SIZES
 from wmscore.engine.plan import Failures, Unit
+from wmscore.engine.progress import say
 from wmscore.engine.reductions import Batch, Reduced
 from wmscore.engine.score_pair import OpenUnit, PairScorer
 from wmscore.errors import Refused
-from wmscore.networks.devices import count_gpus
+from wmscore.networks.devices import count_gpus, why_gpus_are_unusable
 
 _MOST_REDUCERS = 8
 _REDUCER_BYTES = 1 << 30
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def reduce_on_threads(batches: Sequence[Batch], threads: int) -> list[Reduced]:
@@ -38,11 +33,15 @@ class Executor:
     _scorer: PairScorer | None = None
 
     def device(self, asked: str) -> str:
-        if asked != "cpu" and count_gpus():
-            return "cuda"
-        if asked == "cuda":
-            raise Refused("--device cuda was asked for, but torch finds no GPU on this machine")
-        return "cpu"
+        if asked == "cpu":
+            return "cpu"
+        has_gpus = bool(count_gpus())
+        problem = why_gpus_are_unusable() if has_gpus else "torch finds no GPU on this machine"
+        if problem and asked == "cuda":
+            raise Refused(f"--device cuda was asked for, but {problem}")
+        if problem and has_gpus:
+            say(f"The networks run on the CPU, since {problem}.")
+        return "cpu" if problem else "cuda"
 
     def workers(self, job: Job) -> int:
         """How many would share the job's units."""
@@ -64,5 +63,5 @@ class Executor:
         return failures
 
     def reduce(self, batches: Sequence[Batch]) -> list[Reduced]:
-        room = psutil.virtual_memory().available // _REDUCER_BYTES
+        room = available_memory() // _REDUCER_BYTES
         return reduce_on_threads(batches, max(1, min(count_cores(), room, _MOST_REDUCERS))) if batches else []

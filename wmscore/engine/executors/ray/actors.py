@@ -1,5 +1,6 @@
 """The two kinds of actor. Each takes a unit, writes the records that are its own, and hands the unit on."""
 
+import logging
 import os
 import pickle
 import platform
@@ -14,11 +15,13 @@ from typing import Any
 import ray
 from ray import cloudpickle
 
+from wmscore import storage
 from wmscore.engine.plan import Failures, Task
 from wmscore.engine.process import Watchdog, keep_freed_memory, limit_threads
 from wmscore.engine.score_pair import DeviceLost, OpenUnit, PairScorer
-from wmscore.errors import BadInput, Refused, Unavailable, WmscoreError, one_line
+from wmscore.errors import BadInput, Fatal, Refused, Unavailable, WmscoreError, one_line
 from wmscore.inputs.video import Clip
+from wmscore.networks.devices import NoBfloat16, count_gpus, gpus_have_bfloat16, why_gpus_are_unusable
 from wmscore.protocol import Protocol
 from wmscore.schema import Outcome
 from wmscore.scorers.fingerprint import edited
@@ -64,12 +67,47 @@ def _unpacked(content: bytes) -> Scorer | Outcome:
     return scorer
 
 
+def _check_card(dtypes: set[str]) -> None:
+    if problem := count_gpus() and why_gpus_are_unusable():
+        raise Fatal(f"on the worker {platform.node()}, {problem}")
+    if "bfloat16" in dtypes and not gpus_have_bfloat16():
+        raise NoBfloat16(f"the GPU of {platform.node()} has no bfloat16")
+
+
+class _ToLedger(logging.Handler):
+    def __init__(self, ledger: Any) -> None:
+        super().__init__()
+        self._ledger = ledger
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._ledger.trouble.remote(record.getMessage())
+
+
 class CpuActor:
     """Fetches and validates the clips, and scores what needs no network. It never loads torch."""
 
     validates = True
 
     def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        # Ray would take a constructor's error for a lost node, and try others.
+        self._unfit: WmscoreError | None = None
+        storage.TROUBLE.handlers, storage.TROUBLE.propagate = [_ToLedger(stage.ledger)], False
+        try:
+            self._set_up(stage)
+        except WmscoreError as error:
+            self._unfit = error
+
+    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+        try:
+            if self._unfit:
+                raise self._unfit
+            return self._score(row)
+        except WmscoreError as error:
+            ray.get(self._stage.ledger.stop.remote(error))
+            raise
+
+    def _set_up(self, stage: Stage) -> None:
         for path in stage.local_paths:
             if not Path(path).exists():
                 raise WmscoreError(f"{path} is not on the worker {platform.node()}; put it on S3")
@@ -79,11 +117,10 @@ class CpuActor:
         scorers = {name: each for name, each in found.items() if isinstance(each, Scorer)}
         self._unloaded = {name: each for name, each in found.items() if isinstance(each, Outcome)}
         self._scorer = PairScorer(scorers, stage.store, stage.device, stage.batch_size)
-        self._stage = stage
         self._watchdog = Watchdog(stage.stall_seconds)
         self._writer = ThreadPoolExecutor(_CONCURRENT_WRITES)
 
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+    def _score(self, row: dict[str, bytes]) -> dict[str, bytes]:
         stage = self._stage
         clips = OpenUnit(pickle.loads(row["unit"]), stage.protocol, self._watchdog.beat, self.validates)
         tasks, endings, onward = clips.unit.tasks, [], []
@@ -134,22 +171,26 @@ class ModelActor(CpuActor):
 
     validates = False
 
-    def __init__(self, stage: Stage) -> None:
-        super().__init__(stage)
+    def _set_up(self, stage: Stage) -> None:
+        super()._set_up(stage)
         import torch
 
         torch.set_num_threads(stage.threads)
+        if stage.device == "cuda":
+            _check_card(
+                {dtype for scorer in self._scorer.scorers.values() for dtype in scorer.dtypes.values()}
+            )
         for scorer in self._scorer.scorers.values():
             self._scorer.networks_of(scorer)
         self._decoder = ThreadPoolExecutor(1)
         self._ahead: dict[str, Future[Clip | None]] = {}
 
-    def __call__(self, row: dict[str, bytes]) -> dict[str, bytes]:
+    def _score(self, row: dict[str, bytes]) -> dict[str, bytes]:
         import torch
 
         # Ray calls this on another thread than the constructor, and OpenMP counts threads per caller.
         torch.set_num_threads(self._stage.threads)
-        return super().__call__(row)
+        return super()._score(row)
 
     def _decoded(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> Clip | None:
         """Decodes the next clip while the device works on this one."""

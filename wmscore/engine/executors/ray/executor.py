@@ -3,44 +3,33 @@
 Ray is imported late, so that a run with nothing to compute never pays for it.
 """
 
-import logging
 import os
-import secrets
-import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from threading import current_thread, main_thread
 from typing import Any, Self
-from unittest.mock import DEFAULT, patch
-
-import psutil
+from unittest.mock import patch
 
 from wmscore import storage
-from wmscore.engine.executors.inline import Executor, count_cores, reduce_on_threads
+from wmscore.engine.executors.inline import Executor, reduce_on_threads
 from wmscore.engine.executors.ray.pools import Hardware, pools
+from wmscore.engine.executors.ray.private import init_quietly, private_ray
 from wmscore.engine.job import Job
+from wmscore.engine.machine import available_memory, count_cores
+from wmscore.engine.options import PoolOptions
 from wmscore.engine.plan import Failures, Unit
+from wmscore.engine.progress import say
 from wmscore.engine.reductions import Batch, Reduced
-from wmscore.errors import Refused
+from wmscore.errors import Refused, WmscoreError, one_line
 from wmscore.networks.devices import count_gpus
 from wmscore.scorers.setup import Scorer
 
-# By default Ray listens on every interface, without a password, and reports its use.
-LOOPBACK_ENVIRONMENT = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_DATA_USAGE_DISABLED": "1",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_AUTH_MODE": "token",
-    # Ray reads its token once per process, so every private Ray of this process gets the same.
-    "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-}
-# Only units pass through it, each a few files.
-_OBJECT_STORE_BYTES = 1 << 30
+# The pools' actors are all the demand there is. Ray Data's default autoscaler adds a spare node of each kind;
+# its other one does so only above this threshold, which it reads when it is imported.
+_NO_SPARE_NODES = {"RAY_DATA_CLUSTER_AUTOSCALER": "V2", "RAY_DATA_CLUSTER_SCALING_UP_UTIL_THRESHOLD": "1000"}
 # On a cluster, so many share one factorisation of the reference's features.
 _CHECKPOINTS_PER_TASK = 13
 
@@ -49,59 +38,27 @@ def _is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
-def _init_quietly(ray: Any, **options: Any) -> None:
-    """Ray's core would call Ray Data's own way of starting actors an error, on every run. Raising its log
-    level stops that, but is itself announced on standard error. Failures still raise.
-    """
-    saved, on_termination = os.dup(2), signal.getsignal(signal.SIGTERM)
+def _attach(ray: Any) -> None:
+    cluster = f"the Ray at RAY_ADDRESS={os.environ['RAY_ADDRESS']}"
     try:
-        with Path(os.devnull).open("w") as nowhere, patch.dict(os.environ, RAY_BACKEND_LOG_LEVEL="fatal"):
-            os.dup2(nowhere.fileno(), 2)
-            ray.init(logging_level=logging.ERROR, **options)
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-        # Ray's own handler would answer SIGTERM with a stack dump.
-        if on_termination is signal.default_int_handler and current_thread() is main_thread():
-            signal.signal(signal.SIGTERM, on_termination)
-
-
-@contextmanager
-def private_ray(gpus: int = 0) -> Iterator[None]:
-    """A Ray that listens on loopback only, contacts nobody, and ends with the block."""
-    # Its workers must find users' metrics wherever this process does.
-    with patch.dict(
-        os.environ, LOOPBACK_ENVIRONMENT, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path))
-    ):
-        import ray
-        from ray._private import node, ray_constants
-
-        try:
-            # The first stands in for its variable where the caller had imported Ray already. The API
-            # server asks the cloud metadata addresses where it is, even with the dashboard off. The
-            # monitors serve the autoscaler and the workers' logs, and would only delay the start.
-            with (
-                patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-                patch.multiple(
-                    node.Node, start_api_server=DEFAULT, start_monitor=DEFAULT, start_log_monitor=DEFAULT
-                ),
-            ):
-                _init_quietly(
-                    ray,
-                    address="local",
-                    include_dashboard=False,
-                    num_gpus=gpus,
-                    object_store_memory=_OBJECT_STORE_BYTES,
-                    log_to_driver=False,
-                )
-            yield
-        finally:
-            ray.shutdown()
+        init_quietly(ray)
+    except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
+        if isinstance(error, ray.exceptions.AuthenticationError):
+            problem = (
+                "and this process disagree on the token; set RAY_AUTH_MODE and RAY_AUTH_TOKEN as on its head"
+            )
+        elif "Version mismatch" in str(error):
+            problem = f"has another Ray or Python than this process ({one_line(error, 300)})"
+        elif isinstance(error, ConnectionError):
+            problem = "does not answer"
+        else:
+            raise
+        raise Refused(f"{cluster} {problem}") from error
 
 
 class RayExecutor(Executor):
-    def __init__(self) -> None:
-        self._exit = ExitStack()
+    def __init__(self, node_wait_minutes: float = PoolOptions().node_wait_minutes) -> None:
+        self._exit, self._node_wait_minutes = ExitStack(), node_wait_minutes
         self.attached = bool(os.environ.get("RAY_ADDRESS")) or (
             _is_running() and len(sys.modules["ray"].nodes()) > 1
         )
@@ -122,17 +79,14 @@ class RayExecutor(Executor):
         import ray
 
         if not ray.is_initialized():
-            try:
-                _init_quietly(ray)
-            except ConnectionError as error:
-                raise Refused(f"no Ray answers at RAY_ADDRESS={os.environ['RAY_ADDRESS']}") from error
+            _attach(ray)
             self._exit.callback(ray.shutdown)
         yield ray
 
     def hardware(self, device: str) -> Hardware:
         if not self.attached:
             gpus = count_gpus() if device != "cpu" else 0
-            return Hardware(count_cores(), gpus, psutil.virtual_memory().available, attached=False)
+            return Hardware(count_cores(), gpus, available_memory(), attached=False)
         with self.ray() as ray:
             total = ray.cluster_resources()
         cores, gpus, memory = (int(total.get(name, 0)) for name in ("CPU", "GPU", "memory"))
@@ -155,13 +109,15 @@ class RayExecutor(Executor):
     def score(self, job: Job, units: Sequence[Unit]) -> Failures:
         # One of each kind of local path that the actors will open.
         uris = [job.store.uri, *[sample.video.uri for sample in job.samples if sample.video][:1]]
-        uris += [source.uri for found in job.generations.values() for source in list(found.values())[:1]]
-        paths = [uri for uri in uris if not storage.is_remote(uri)]
+        sources = {task.checkpoint: task.source for unit in units for task in unit.tasks}
+        uris += [source.uri for source in sources.values()]
+        # One that has been deleted fails alone.
+        paths = [uri for uri in uris if not storage.is_remote(uri) and Path(uri).exists()]
         self.check_visible(paths)
         hardware = self.hardware(job.device)
         if self.attached:
             job = replace(job, scorers={name: _staged(scorer, job) for name, scorer in job.scorers.items()})
-        with self.ray(job.device):
+        with self.ray(job.device), patch.dict(os.environ, _NO_SPARE_NODES):
             from wmscore.engine.executors.ray.pipeline import score_units
 
             return score_units(units, job, hardware, paths)
@@ -184,9 +140,26 @@ class RayExecutor(Executor):
         if not (self.attached and batches):
             return super().reduce(batches)
         with self.ray() as ray:
-            remote = ray.remote(reduce_on_threads)
-            parts = (part for batch in batches for part in batch.parts(_CHECKPOINTS_PER_TASK))
-            return list(chain.from_iterable(ray.get([remote.remote([part], 1) for part in parts])))
+            from wmscore.engine.executors.ray.nodes import NodeWait
+
+            remote, wait = ray.remote(reduce_on_threads), NodeWait(self._node_wait_minutes)
+            parts = [part for batch in batches for part in batch.parts(_CHECKPOINTS_PER_TASK)]
+            started: list[Any] = []
+            running: list[Any] = []
+            told = False
+            while running or len(started) < len(parts):
+                # Tasks in a queue would start nodes that come when all is done.
+                room = max(int(ray.cluster_resources().get("CPU", 0)), 1) - len(running)
+                new = [remote.remote([part], 1) for part in parts[len(started) :][: max(room, 0)]]
+                started += new
+                running = ray.wait(running + new, timeout=1)[1]
+                if (waiting := wait.awaited(["CPU"])) and not told:
+                    say(f"To reduce the records: {waiting}")
+                    told = True
+            try:
+                return list(chain.from_iterable(ray.get(started)))
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause if isinstance(error.cause, WmscoreError) else error from None
 
 
 def _staged(scorer: Scorer, job: Job) -> Scorer:

@@ -1,12 +1,15 @@
 """The run's account of its tasks. It lives beside the driver, so it outlasts the actors that report to it."""
 
+import time
 from collections import Counter
 
 from wmscore.engine.plan import Failures
+from wmscore.errors import WmscoreError
 from wmscore.schema import Outcome
 
 # Ray retries a crashed actor's work without limit, and cannot tell which input is to blame.
 MAX_ATTEMPTS = 3
+_TROUBLE_SECONDS = 65
 
 
 class Ledger:
@@ -15,6 +18,8 @@ class Ledger:
         self._finished: set[tuple[str, str]] = set()
         self._failures: Failures = {}
         self._done: set[str] = set()
+        self._trouble = ("", 0.0)
+        self._stopped_by: WmscoreError | None = None
 
     def begin(self, stage: str, task: str, is_reference: bool) -> int:
         """Which attempt this is, from 1; or 0 where there is nothing more to try."""
@@ -33,9 +38,24 @@ class Ledger:
         if is_last_stage or task in failures:
             self._done.add(task)
 
-    def progress(self) -> tuple[int, int]:
-        """Tasks ended, and the failures among them."""
-        return len(self._done), len(self._done & self._failures.keys())
+    def trouble(self, message: str) -> None:
+        self._trouble = message, time.monotonic()
+
+    def stop(self, error: WmscoreError) -> None:
+        """Ray passes an actor's error on as text, wrapped in its own advice."""
+        self._stopped_by = self._stopped_by or error
+
+    def stopped_by(self) -> WmscoreError | None:
+        return self._stopped_by
+
+    def progress(self) -> tuple[int, int, str]:
+        """Tasks ended, the failures among them, and any recent trouble."""
+        message, since = self._trouble
+        recent = message if time.monotonic() - since < _TROUBLE_SECONDS else ""
+        return len(self._done), len(self._done & self._failures.keys()), recent
+
+    def finished_by(self, stage: str) -> int:
+        return sum(name == stage for name, _ in self._finished)
 
     def failures(self) -> Failures:
         return self._failures

@@ -5,16 +5,21 @@ import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from unittest.mock import patch
 
 import ray
 import ray.data
+from ray.data._internal.execution.streaming_executor import StreamingExecutor
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wmscore.engine.executors.ray.actors import CpuActor, ModelActor, Stage, packed
+from wmscore.engine.executors.ray.fallbacks import Fallbacks
 from wmscore.engine.executors.ray.ledger import Ledger
+from wmscore.engine.executors.ray.nodes import NodeWait, NoNode
 from wmscore.engine.executors.ray.pools import Hardware, Pool, pools
+from wmscore.engine.executors.ray.private import WORKER_ERRORS
 from wmscore.engine.job import Job
 from wmscore.engine.options import BATCH_SIZES
 from wmscore.engine.plan import Failures, Unit
@@ -25,7 +30,7 @@ _POLL_SECONDS = 0.5
 _DATA_SETTINGS: dict[str, Any] = {
     "enable_progress_bars": False,
     "print_on_execution_start": False,
-    # The actors bound their own stalls, and a wait for GPUs may be long.
+    # The actors bound their own stalls, and NodeWait the wait for nodes.
     "execution_no_progress_timeout_s": -1,
     # A spot node may be taken back while an actor starts on it.
     "max_consecutive_actor_init_deaths": 3,
@@ -52,11 +57,11 @@ def dataset_of(units: Sequence[object]) -> Iterator[Any]:
 
 
 def _through(dataset: Any, actor: type, stage: Stage, pool: Pool, attached: bool) -> Any:
-    if attached:
-        compute = ray.data.ActorPoolStrategy(min_size=1, max_size=pool.size)
-    else:
-        # Without a queue, the first actor to start cannot take the others' share of a small sweep.
-        compute = ray.data.ActorPoolStrategy(size=pool.size, max_tasks_in_flight_per_actor=1)
+    # A pool of a fixed size asks for all its nodes at once, and works with those that come. On one machine
+    # it has no queue, so that the first actor to start cannot take the others' share of a small sweep.
+    compute = ray.data.ActorPoolStrategy(
+        size=pool.size, max_tasks_in_flight_per_actor=None if attached else 1
+    )
     return dataset.map(actor, fn_constructor_args=(stage,), compute=compute, **pool.resources)
 
 
@@ -83,36 +88,73 @@ def score_units(units: Sequence[Unit], job: Job, hardware: Hardware, local_paths
             ledger=ledger,
         )
 
-    def waiting() -> str:
-        needed = ["CPU", "GPU"] if model_pool and job.device == "cuda" else ["CPU"]
-        absent = [name for name in needed if not ray.cluster_resources().get(name)]
-        return f"waiting for a {absent[-1]} node to join the cluster" if absent else ""
+    total, wait = sum(len(unit.tasks) for unit in units), NodeWait(job.pools.node_wait_minutes)
+    first = stage("cpu", metrics - modelled, modelled, cpu_pool, "cpu")
+    stages: list[tuple[type, Stage, Pool]] = [(CpuActor, first, cpu_pool)]
+    if model_pool:
+        stages.append((ModelActor, stage("model", modelled, frozenset(), model_pool, job.device), model_pool))
+
+    gpus = model_pool.size if model_pool and job.device == "cuda" else 0
+    fallbacks = Fallbacks(gpus) if gpus and hardware.attached else None
+
+    def run(stages: Sequence[tuple[type, Stage, Pool]], needs: Sequence[str]) -> None:
+        def poll() -> None:
+            WORKER_ERRORS.relay()
+            if fallbacks and "GPU" in needs:
+                fallbacks.look()
+            done, failed, trouble = ray.get(ledger.progress.remote())
+            # The CPU pool ends before the GPUs do, and its nodes go.
+            is_fed = (
+                "GPU" in needs
+                and not ray.cluster_resources().get("CPU")
+                and ray.get(ledger.finished_by.remote(first.name)) >= total
+            )
+            update(done, failed, wait.awaited(["GPU"] if is_fed else needs) or trouble)
+
+        with dataset_of(units) as dataset:
+            for actor, told, pool in stages:
+                dataset = _through(dataset, actor, told, pool, hardware.attached)
+            try:
+                _drain(dataset, poll)
+            except Exception:
+                if error := ray.get(ledger.stopped_by.remote()):
+                    raise error from None
+                raise
+            finally:
+                if fallbacks:
+                    fallbacks.withdraw()
 
     try:
-        with dataset_of(units) as dataset, progress_bar(sum(len(unit.tasks) for unit in units)) as update:
-            first = stage("cpu", metrics - modelled, modelled, cpu_pool, "cpu")
-            dataset = _through(dataset, CpuActor, first, cpu_pool, hardware.attached)
-            if model_pool:
-                second = stage("model", modelled, frozenset(), model_pool, job.device)
-                dataset = _through(dataset, ModelActor, second, model_pool, hardware.attached)
-
-            def poll() -> None:
-                done, failed = ray.get(ledger.progress.remote())
-                update(done, failed, waiting())
-
-            _drain(dataset, poll)
+        with progress_bar(total) as update:
+            wait.for_a_cpu(lambda waiting: update(0, 0, waiting))
+            try:
+                run(stages, ["CPU", "GPU"] if gpus else ["CPU"])
+            except NoNode as error:
+                # The CPU pool runs only so far ahead of the other. What it has done is skipped.
+                if error.resource == "GPU" and ray.get(ledger.finished_by.remote(first.name)) < total:
+                    wait = NodeWait(job.pools.node_wait_minutes)
+                    run([(CpuActor, replace(first, later_metrics=frozenset()), cpu_pool)], ["CPU"])
+                raise
             return ray.get(ledger.failures.remote())
     finally:
         ray.kill(ledger)
 
 
 def _drain(dataset: Any, poll: Callable[[], None]) -> None:
-    ended = threading.Event()
+    """Runs the dataset to its end, or until `poll` raises."""
+    ended, errors, earlier = threading.Event(), list[WmscoreError](), set(threading.enumerate())
 
     def keep_polling() -> None:
-        with suppress(ray.exceptions.RayError):
-            while not ended.wait(_POLL_SECONDS):
-                poll()
+        try:
+            with suppress(ray.exceptions.RayError):
+                while not ended.wait(_POLL_SECONDS):
+                    poll()
+        except WmscoreError as error:
+            errors.append(error)
+            # Ray has no public way to end a dataset whose actors never start. Its executor is a thread.
+            for thread in set(threading.enumerate()) - earlier:
+                if isinstance(thread, StreamingExecutor):
+                    thread.shutdown(force=True)
 
     poller = threading.Thread(target=keep_polling, daemon=True)
     poller.start()
@@ -121,5 +163,9 @@ def _drain(dataset: Any, poll: Callable[[], None]) -> None:
             pass
     finally:
         ended.set()
-        poller.join(timeout=5)
-    poll()
+        poller.join(timeout=30)
+        WORKER_ERRORS.relay()
+        if errors:
+            raise errors[0]
+    with suppress(NoNode):
+        poll()
