@@ -107,6 +107,14 @@ def test_where_none_follows_that_step_is_skipped_but_standing_still_loses():
     assert "No checkpoint follows the action" in verdict["answer"] and "skipped" in verdict["answer"]
 
 
+def test_a_checkpoint_that_fails_one_way_drops_none_that_fails_less_in_another():
+    figures = {
+        "dark": {"stalled": 0, "scene_lost": 1, "lpips": 0.1},
+        "fair": {"stalled": 0.4, "scene_lost": 0, "lpips": 0.2},
+    }
+    assert verdict_of(figures, episodes=40)["best"] == "fair"
+
+
 def test_memory_decides_where_drift_does_not():
     verdict = verdict_of({"faithful": {"drift": 0.9, "loop": 0.02}, "forgets": {"drift": 0.8, "loop": 0.3}})
     assert verdict["best"] == "faithful" and "it remembers best" in verdict["answer"]
@@ -181,6 +189,13 @@ def test_the_gate_and_the_regressions_follow_the_recommendation(tmp_path):
     assert gates("step_1", "step_2", "--metrics", "lpips") == {4}
     table = wmscore("table", out, again, "--format", "csv").stdout
     assert "step_2" in table.splitlines()[1]
+
+
+def test_the_best_of_seeds_is_not_compared_with_their_mean(tmp_path):
+    sweep = sweep_of({"a": RIGHT})
+    mean = sweep.write(tmp_path / "mean")
+    sweep.run["settings"]["seeds"] = "best"
+    assert "--seeds is mean" in wmscore("table", mean, sweep.write(tmp_path / "best")).stderr
 
 
 def test_most_in_a_data_set_is_said_only_where_the_sets_differ():

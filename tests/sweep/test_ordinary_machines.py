@@ -96,6 +96,15 @@ def test_a_users_own_report_is_refused_before_any_work(tmp_path):
     assert not list((tmp_path / "out").rglob("*.npz"))
 
 
+@pytest.mark.parametrize(("command", "name"), [("analyze", "report.md"), ("batch", "summary.csv")])
+def test_nor_do_the_rollout_commands_overwrite_it(tmp_path, command, name):
+    clip = save(tmp_path / "clips/a.mp4", scenery())
+    (tmp_path / name).write_text("mine")
+    target = clip if command == "analyze" else clip.parent
+    assert exit_code(command, str(target), "--metrics", "jitter", "--output", str(tmp_path)) == 2
+    assert (tmp_path / name).read_text() == "mine"
+
+
 def test_a_rerun_with_the_videos_unmounted_replaces_nothing(tmp_path, capsys):
     settings = write_sweep(tmp_path)
     before = wmscore.score(**settings)

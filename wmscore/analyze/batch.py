@@ -19,6 +19,8 @@ def batch(target: str, settings: BatchSettings) -> Sequence[folder.Row]:
     root, videos = listing.find_videos(target, settings.out)
     if taken := {SWEEP_FOLDER, "summary.csv"} & {id.partition("/")[0] for id in videos}:
         raise Refused(f"the name {min(taken)} is needed for the output; rename that video or folder")
+    if storage.find(summary := f"{settings.out}/summary.csv"):
+        folder.check_is_ours(summary, summary)
     samples = listing.samples_of(
         root, videos, **settings.model_dump(include={"pose", "prompt", "poses", "prompts"})
     )
@@ -32,5 +34,5 @@ def batch(target: str, settings: BatchSettings) -> Sequence[folder.Row]:
         status = {"status": "failed" if reason else "ok", "reason": reason}
         name = rollout.source.uri.removeprefix(f"{root}/")
         rows.append({"video": name, **status, **folder.row_of(rollout)} | {"video": name})
-    storage.write(f"{settings.out}/summary.csv", folder.table(rows))
+    storage.write(summary, folder.table(rows))
     return rows

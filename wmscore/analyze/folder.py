@@ -54,8 +54,17 @@ def table(rows: Iterable[Row]) -> bytes:
     return to_csv(header, ([row.get(name) for name in header] for row in rows)).encode()
 
 
+def check_is_ours(table_uri: str, uri: str) -> None:
+    """Refuses to replace the file at `uri` unless that table is one that these commands wrote."""
+    file = storage.find(table_uri)
+    if not (file and file.read().startswith(b"video,")):
+        raise Refused(f"{uri} is not from this command, and would be lost; move it, or change --output")
+
+
 def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
     """Also removes what an earlier run wrote there and this one does not, lest it be read as current."""
+    if storage.find(f"{uri}/report.md"):
+        check_is_ours(f"{uri}/{METRICS_FILE}", f"{uri}/report.md")
     files = {}
     if rollout.failure is None:
         series, files = rollout.found.frames, plots.draw(rollout)

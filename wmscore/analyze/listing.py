@@ -21,7 +21,7 @@ from wmscore.inputs.sources import ARRAY_SUFFIXES, Source, clips_in
 from wmscore.rollout.command import pose_steps
 from wmscore.storage import File
 
-POSE_SUFFIXES = (".json", ".txt", ".npy", ".npz")
+POSE_SUFFIXES = (".json", ".txt", ".npy", ".npz", ".tum")
 _PROMPT_LETTERS_IN_NAMES = 100
 
 # From a video's id to a sample with its pose and prompt, or with the reason why it has none.
@@ -118,7 +118,7 @@ def _lines(uri: str) -> list[str]:
 
 
 def _in_minwm_lists(poses_uri: str, prompts_uri: str | None) -> Lookup:
-    poses = _lines(poses_uri)
+    poses = [line for line in _lines(poses_uri) if not line.lstrip().startswith("#")]
     prompts = _lines(prompts_uri) if prompts_uri else [""] * len(poses)
     if len(prompts) != len(poses):
         raise Refused(f"expected a pose for each prompt; got {len(poses)} poses and {len(prompts)} prompts")

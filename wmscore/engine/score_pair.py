@@ -146,7 +146,8 @@ class PairScorer:
         given = pair(sample=sample, options=scorer.options, context=clips.protocol.context)
         given.stored = partial(self._stored, scorer.name, clips)
         given.networks = self.networks_of(scorer)
-        case, is_first = (scorer.name, given.generation.size), True
+        # Without networks, the files may be no clips and have no size.
+        case, is_first = (scorer.name, given.generation.size if scorer.weights else None), True
         while True:
             given.batch_size = self._smaller_batches.get(case, self.batch_size)
             try:

@@ -11,7 +11,7 @@ import numpy as np
 from wmscore.errors import BadInput
 from wmscore.inputs.frames import Frame
 from wmscore.inputs.sources import Source
-from wmscore.inputs.views import cropped
+from wmscore.inputs.views import Box, cropped
 from wmscore.protocol import Protocol
 
 T = TypeVar("T")
@@ -214,8 +214,12 @@ class Generation(Clip):
         if self._reference and (problem := grid_problem(self, self._reference)):
             raise BadInput(problem)
 
+    @property
+    def crop(self) -> Box | None:
+        return self._protocol.crop
+
     def cropped(self, frame: Frame) -> np.ndarray:
-        return cropped(frame.pixels, self._protocol.crop)
+        return cropped(frame.pixels, self.crop)
 
 
 class Frozen(Clip):

@@ -46,7 +46,8 @@ def shared_scores(folders: Mapping[str, Tables]) -> list[Score]:
     def definition(results: Tables) -> dict[str, Any]:
         metrics = results.run["metrics"]
         named = {s.metric: {key: metrics[s.metric].get(key) for key in _DEFINING} for s in scores}
-        return dict(_flattened({"protocol": results.run["protocol"], **named}))
+        seeds = results.run["settings"].get("seeds") or "mean"
+        return dict(_flattened({"protocol": results.run["protocol"], "--seeds": seeds, **named}))
 
     for name, other in others:
         ours, theirs = definition(first), definition(other)

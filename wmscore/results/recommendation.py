@@ -110,7 +110,10 @@ class Recommender:
         measured = sorted(filter(matrix.has_value, contenders), key=matrix.standing)
         if not measured:
             return None
-        leader, *others = measured
+        # All scores of staying intact have one leader, or a frozen clip would lead on some.
+        alike = [m for m in self.criteria if m.score.aspect == score.aspect == "intact"] or [matrix]
+        leader = min(measured, key=lambda name: sum(m.standing(name)[0] for m in alike if m.has_value(name)))
+        others = [name for name in measured if name != leader]
         if score.chance is not None and score.sign * matrix.value(leader) <= score.sign * score.chance:
             return Step(matrix, leader, skipped=True)
         found = self.deficits(matrix, others, leader, rivals)

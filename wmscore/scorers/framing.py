@@ -18,7 +18,7 @@ _SAME, _UNLIKE = 0.05, 0.2
 
 
 def crop_of(clip: Clip) -> Box:
-    return (clip._protocol.crop if isinstance(clip, Generation) else None) or WHOLE
+    return (clip.crop if isinstance(clip, Generation) else None) or WHOLE
 
 
 def _aspect(clip: Clip) -> float:
