@@ -1,9 +1,11 @@
 """Folders that are long, full, read-only or in the way."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -75,6 +77,22 @@ def test_a_store_that_fills_up_is_one_line(tmp_path):
         f"cannot write {settings['out']}/records" in done.stderr.splitlines()[-1]
         and "No space left" in done.stderr
     )
+
+
+@wmscore.metric(better="lower")
+def dear(generated, real):
+    """Takes half a core-second whatever the size, as a network that resizes its input does."""
+    until = time.process_time() + 0.5
+    while time.process_time() < until:
+        pass
+    return 0
+
+
+def test_the_estimate_knows_what_a_metric_costs_on_small_clips(tmp_path, capsys):
+    settings = write_sweep(tmp_path, samples=20, checkpoints=9, length=2, size=(16, 16))
+    assert exit_code("check", *as_flags(settings | {"metrics": f"{__name__}:dear", "workers": 1})) == 0
+    amount, unit = re.search(r"200 clips.* about ([\d.]+) core-(\w+)", capsys.readouterr().out).groups()
+    assert 100 <= float(amount) * {"seconds": 1, "minutes": 60}[unit] < 200
 
 
 def test_output_folders_inside_the_benchmark_are_no_samples(tmp_path):
