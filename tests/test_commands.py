@@ -117,6 +117,7 @@ def test_help_is_grouped_by_topic(capsys):
     assert re.findall(r"--[\w-]+", sections["Options"]) == ["--help"]
 
 
+@pytest.mark.slow
 def test_cpu_actors_do_without_torch(settings, on_ray):
     def refuse_torch(pair):
         assert "torch" not in sys.modules

@@ -218,6 +218,7 @@ def test_dinov2_sees_a_scene_turn_into_another(real_data, encoder):
     assert kept["subject_consistency"] > turned["subject_consistency"] + 0.2
 
 
+@pytest.mark.slow
 def test_dinov2_finds_a_real_arm_and_misses_it_in_a_late_or_frozen_copy(real_data, encoder):
     episode = real_data / "droid" / "train-0"
     states = np.array(json.loads((episode / "annotation.json").read_text())["states"])

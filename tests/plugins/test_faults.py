@@ -96,6 +96,7 @@ def test_raising_on_a_reference_is_said_too(settings):
     assert "ZeroDivisionError" in figure(results, "step_2", "mine")["reason"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_import_it_scores_the_rest(settings, on_ray, importable, tmp_path):
     (tmp_path / "elsewhere").mkdir()
     code = "import wmscore\n@wmscore.metric(better='lower')\ndef one(generated, real): return 1"

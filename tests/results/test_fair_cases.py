@@ -105,7 +105,9 @@ def test_a_short_rollout_does_not_win_by_having_had_no_time_to_fail(tmp_path):
     assert results.best == "whole" and "stops early" in results.run["verdict"]["flags"]["cut"]
 
 
-@pytest.mark.parametrize("kind", ["rendered", "droid", "realestate"])
+@pytest.mark.parametrize(
+    "kind", ["rendered", *(pytest.param(k, marks=pytest.mark.slow) for k in ("droid", "realestate"))]
+)
 def test_no_cheat_is_recommended(kind, request, tmp_path):
     if kind == "rendered":
         clips = [(f"e{seed}", np.stack(Episode(seed, 23, (72, 96)).frames(speed=2))) for seed in range(6)]

@@ -28,6 +28,7 @@ def clips(folder, pattern, count):
 
 
 @pytest.mark.parametrize("step", [1, -1, 2, 3, -3])
+@pytest.mark.slow
 def test_odometry_on_filmed_rooms(real_data, decoded, step):
     ate_percent, rotation_deg = [], []
     for video in clips(real_data, "realestate/*.mp4", 10):
@@ -58,6 +59,7 @@ def test_blurred_robot_clips_collapse_where_the_blur_starts(real_data, tmp_path)
     assert np.mean(np.abs(delays) <= 2) >= 0.95
 
 
+@pytest.mark.slow
 def test_fixed_robot_cameras_read_as_fixed_and_wrist_cameras_do_not(real_data):
     fixed = pose_file(npz(camera_extrinsic=np.eye(4)))
     scores = [Scored(video, fixed) for video in clips(real_data, "droid/*/[01].mp4", 22)]

@@ -3,9 +3,11 @@
 import shutil
 from collections import Counter
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import wmscore
 from benchmarks import reference as stock
@@ -51,7 +53,9 @@ def test_values_are_the_stock_libraries(sweep, weights, monkeypatch):
         x, y = (np.concatenate([row[name] for row in side]) for side in (real, rows))
         # The distance is the same in any basis, and `sqrtm` is slow in 2048 dimensions.
         basis = np.linalg.qr(np.vstack([x, y]).T.astype(float))[0]
-        overall[name] = stock.frechet_distance(x @ basis, y @ basis)
+        # Each side's covariance is singular there, on which an older `sqrtm` fails by the luck of rounding.
+        with patch.object(scipy.linalg, "sqrtm", lambda m: np.diag(np.sqrt(np.linalg.eigvals(m) + 0j))):
+            overall[name] = stock.frechet_distance(x @ basis, y @ basis)
     samples = {
         id: {k: v for k, v in row.items() if k not in ("fid", "fvd")}
         for id, row in zip(ids, rows, strict=True)

@@ -25,6 +25,7 @@ _ANONYMOUS: dict[str, dict[str, Any]] = {
 }
 # What the stores call the tag that changes with a file's content.
 _VERSION_FIELDS = ("ETag", "md5Hash", "crc32c", "etag", "blob_id")
+_CHECKSUM_OPTIONS = ("request_checksum_calculation", "response_checksum_validation")
 _LOGIN_ERRORS = re.compile("Token|SSO|Profile|Credential|Login|RefreshError")
 # A HEAD request has no body, so an expired token is a bare 400 there.
 _LOGIN_CODES = ("ExpiredToken", "InvalidToken", "TokenRefreshRequired", "InvalidAccessKeyId", "400")
@@ -83,10 +84,10 @@ def is_paid(uri: str) -> bool:
 def filesystem(uri: str, **access: Any) -> Any:
     """fsspec keeps one instance per process. Its listings would hide what other workers wrote."""
     if _kind(uri) == "s3":
-        # Other makers' stores reject the checksums that botocore adds unasked.
-        checksums = dict.fromkeys(
-            ("request_checksum_calculation", "response_checksum_validation"), "when_required"
-        )
+        from botocore.config import Config
+
+        # Other makers' stores reject the checksums that botocore adds unasked, from its release 1.36 on.
+        checksums = {name: "when_required" for name in _CHECKSUM_OPTIONS if name in Config.OPTION_DEFAULTS}
         config = {"max_pool_connections": CONCURRENT_REQUESTS, **checksums}
         access |= {"max_concurrency": 1, "config_kwargs": config}
     return fsspec.core.url_to_fs(_bucket(uri), use_listings_cache=False, **access)[0]
