@@ -223,7 +223,7 @@ def test_the_demo_finds_its_faults_offline_and_shows_no_stand_in(weights, tmp_pa
     assert "wmscore weights fetch --metrics fvd,fid,dino" in done.stderr
     assert done.stderr.index("Leaving out fvd") < done.stderr.index("Robots.")
     robots, rollouts = (wmscore.load(tmp_path / name / "scores") for name in ("robots", "rollouts"))
-    assert robots.run["metrics"].keys() == {"video", "psnr", "ssim", "lpips", "tlpips"}
+    assert robots.run["metrics"].keys() == {"video", "motion", "psnr", "ssim", "lpips", "tlpips"}
 
     def worst(results, metric):
         rows = [r for r in results.summary.to_pylist() if (r["level"], r["metric"]) == ("overall", metric)]
@@ -231,4 +231,5 @@ def test_the_demo_finds_its_faults_offline_and_shows_no_stand_in(weights, tmp_pa
 
     assert (worst(robots, "lpips"), worst(robots, "tlpips")) == ("step_1000", "step_4000")
     assert [worst(rollouts, name) for name in ("drift_percent", "shake_px")] == ["strays", "shakes"]
+    assert (robots.best, rollouts.best) == ("step_3000", "faithful")
     assert json.loads((tmp_path / "rollouts/scores/run.json").read_text())["counts"]["failed"] == 0
