@@ -20,9 +20,21 @@ OFFLINE_FLAGS = (
 )
 
 
+def without_real_time_priority(program, folder):
+    """Root's Chromium may spin at real-time priority, which starves a small machine."""
+    if os.geteuid() != 0:
+        return shutil.which(program)
+    script = folder / f"{program}.sh"
+    script.write_text(
+        f'#!/bin/sh\nexec setpriv --bounding-set -sys_nice --inh-caps -sys_nice {program} "$@"\n'
+    )
+    script.chmod(0o755)
+    return str(script)
+
+
 def start_browser(profile):
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    options.binary_location = without_real_time_priority("chromium", profile)
     for flag in (*OFFLINE_FLAGS, f"--user-data-dir={profile}", "--window-size=1280,900"):
         options.add_argument(flag)
     if os.geteuid() == 0:
