@@ -47,12 +47,15 @@ class Job:
     left_out: Mapping[str, str] = field(default_factory=dict)
     remarks: Sequence[str] = ()
 
+    def checkpoint_of(self, name: str) -> str:
+        return self.seeds[name][0] if name in self.seeds else name
+
     @property
     def checkpoints(self) -> dict[str, list[str]]:
         """In the order of training, each with its names in `generations`, in the order of their seeds."""
         found: dict[str, list[str]] = defaultdict(list)
         for name in sorted(self.generations, key=lambda name: self.seeds.get(name, (name, -1))):
-            found[self.seeds[name][0] if name in self.seeds else name].append(name)
+            found[self.checkpoint_of(name)].append(name)
         return {name: found[name] for name in in_training_order(found)}
 
     @property

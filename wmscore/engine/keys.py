@@ -5,6 +5,7 @@ Keys are a stored format. A change here makes every user compute everything agai
 
 from collections.abc import Sequence
 
+from wmscore import storage
 from wmscore.engine.job import Job
 from wmscore.inputs.sample import files_in
 from wmscore.inputs.sources import Source
@@ -57,7 +58,7 @@ class Keys:
     def _described(self, value: object) -> list[object]:
         files, part = files_in(value), value.definition() if isinstance(value, Source | States) else {}
         # A hash holds anywhere, and a store's tag only at its address.
-        uris = [file.uri for file in files if "://" in file.uri]
+        uris = [file.uri for file in files if storage.is_remote(file.uri)]
         place = IN_MEMORY if uris and uris[0].startswith(f"{IN_MEMORY}://") else digest(uris)[:8]
         return [sum(file.size for file in files), digest(part)[:8], place, digest(self._version(value))[:12]]
 

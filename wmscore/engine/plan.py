@@ -143,7 +143,7 @@ class Plan:
         """The samples that each (checkpoint, metric) has records for."""
         members: dict[tuple[str, str], set[str]] = defaultdict(set)
         for (name, sample), task in self.tasks.items():
-            checkpoint = self.job.seeds[name][0] if name in self.job.seeds else name
+            checkpoint = self.job.checkpoint_of(name)
             if outcomes[checkpoint, sample].status == "ok":
                 for metric in task.keys:
                     members[checkpoint, metric].add(sample)

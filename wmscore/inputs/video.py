@@ -183,9 +183,7 @@ class Clip:
 
     def first_frame(self) -> np.ndarray:
         """At the size that it is stored in."""
-        if self._first is None:
-            with self._decoded() as frames:
-                self.header = self._header_from(next(frames, None))
+        _ = self.header  # which is read from that frame, and keeps it
         assert self._first is not None
         return self._first
 

@@ -31,10 +31,11 @@ def sheet_of_items(
         raise Refused(f"no file has the arrays for --metrics {','.join(m.name for m in whole.metrics)}")
     metrics = [metric for metric in whole.metrics if any(key[2] == metric.name for key in found)]
     collapses, remarks = collapsed(found), list(_different_tasks(found))
-    if collapses or not share_a_space(found) or run["settings"]["rank_by"] == "relative_error":
+    spaces_differ = not share_a_space(found)
+    if collapses or spaces_differ or run["settings"]["rank_by"] == "relative_error":
         found = with_relative_errors(found, collapses)
         metrics = [_won_by_stillness(metric, "rollout_error") for metric in metrics]
-    if not share_a_space(found):
+    if spaces_differ:
         remarks.append(
             "The checkpoints' latent spaces differ, so compare relative_error and not rollout_error."
         )

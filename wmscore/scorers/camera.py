@@ -10,8 +10,9 @@ from pydantic import Field, field_validator
 
 from wmscore import Clip, Options, Pair, storage
 from wmscore.inputs.intrinsics import Intrinsics
+from wmscore.inputs.views import Box
 from wmscore.scorers.commanded import Commanded, PoseOptions
-from wmscore.scorers.framing import WHOLE, Box, crop_of, part_of_view, view_aspect
+from wmscore.scorers.framing import WHOLE, crop_of, part_of_view, view_aspect
 
 if TYPE_CHECKING:
     from wmscore.rollout.calibration import Calibrated

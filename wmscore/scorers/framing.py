@@ -8,8 +8,8 @@ from math import log
 from wmscore import Clip
 from wmscore.inputs.intrinsics import Intrinsics
 from wmscore.inputs.video import Generation
+from wmscore.inputs.views import Box
 
-Box = tuple[float, float, float, float]
 WHOLE: Box = (0, 0, 1, 1)
 
 _USUAL_ASPECT = 16 / 9

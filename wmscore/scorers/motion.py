@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 
 from wmscore import Clip, Column, Metric, Null, Pair, Record
+from wmscore.scorers.diagnostic import last_given
 from wmscore.scorers.pair import Arrays
 
 
@@ -12,7 +13,7 @@ def score(pair: Pair) -> Record:
     from wmscore.rollout.point_tracks import Tracks, follow_points
     from wmscore.rollout.track_errors import track_errors
 
-    start = max(pair.context - 1, 0)
+    start = last_given(pair.generation, pair.context)
     if pair.generation.length < start + 2:
         return METRIC.unmeasured(Null("the clip has no frame after the one in which the points start"))
 

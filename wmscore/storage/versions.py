@@ -52,7 +52,7 @@ def _discard_if_damaged(path: Path, error: sqlite3.DatabaseError) -> None:
 def versions(files: Iterable[File]) -> dict[str, str]:
     """By URI: ETag and size in a store, and locally the SHA-256, remembered by path, size and times."""
     unique = {file.uri: file for file in files}
-    found = {uri: f"{file.stamp}:{file.size}" for uri, file in unique.items() if "://" in uri}
+    found = {uri: f"{file.stamp}:{file.size}" for uri, file in unique.items() if storage.is_remote(uri)}
     found |= {uri: file.version for uri, file in unique.items() if file.version}
     local = [file for uri, file in unique.items() if uri not in found]
     if not local:
@@ -62,6 +62,8 @@ def versions(files: Iterable[File]) -> dict[str, str]:
             query = "SELECT sha256 FROM hashes WHERE uri = ? AND stamp = ?"
             found.update((file.uri, row[0]) for row in memory.execute(query, (file.uri, file.stamp)))
     new = [file for file in local if file.uri not in found]
+    if not new:
+        return found
     settled, digests = time.time() - _SETTLED_SECONDS, storage.concurrently(_sha256_if_readable, new)
     # An unreadable file keeps a version of its own, and fails alone when its turn comes.
     found |= {

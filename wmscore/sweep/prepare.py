@@ -23,6 +23,7 @@ from wmscore.inputs.sample import Sample
 from wmscore.inputs.tiles import Tiles
 from wmscore.inputs.video import Clip, Generation
 from wmscore.protocol import Protocol
+from wmscore.results.groups import LEVELS
 from wmscore.storage import File
 from wmscore.sweep import remarks
 from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, sample_id
@@ -174,7 +175,7 @@ class Preparation:
         if not names:
             return samples
         # Every sweep is reported by these already.
-        names = tuple(name for name in names if name not in ("dataset", "embodiment", "robot"))
+        names = tuple(name for name in names if name not in LEVELS)
         known = {name for sample in samples for name, _ in sample.labels}
         known |= {name for name in _GROUPING_FIELDS if any(getattr(sample, name) for sample in samples)}
         if stray := next((name for name in names if name not in known), None):

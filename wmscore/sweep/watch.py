@@ -91,11 +91,12 @@ def _watch(
             departed.remember(now)
             return preparation.job(found, choose_device)
         ready = found.only(finished(now, before, _clip_count(found, preparation)))
+        clips = ready.by_checkpoint()
         is_fair = settings.seeds != "best" or not ready.unequal_seeds()
         # A checkpoint that is being written again keeps its place until it is ready.
-        keeps_all = scored.keys() <= ready.by_checkpoint().keys() or not scored.keys() <= now.keys()
-        if ready.generations and ready.by_checkpoint() != scored and is_fair and keeps_all and not ended:
-            scored = ready.by_checkpoint()
+        keeps_all = scored.keys() <= clips.keys() or not scored.keys() <= now.keys()
+        if ready.generations and clips != scored and is_fair and keeps_all and not ended:
+            scored = clips
             departed.remember(scored)
             # The round's actors end with it, which lets the autoscaler release their nodes.
             on_ready(preparation.job(ready, choose_device))
