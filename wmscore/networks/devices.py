@@ -71,9 +71,9 @@ def cpu_has_bfloat16() -> bool:
 
 def dtype_of(network: Network, device: str, precision: str) -> str:
     """The dtype enters the records' keys, so it is chosen before any work and handed to the actors."""
+    is_fast = precision == "fast" and network.bfloat16_from is not None
     if device == "cuda":
-        wanted = precision == "fast" or (precision == "exact" and network.bfloat16_on_gpu)
-        reduced = wanted and gpus_have_bfloat16()
+        reduced = (is_fast or precision == network.bfloat16_from) and gpus_have_bfloat16()
     else:
-        reduced = precision == "fast" and cpu_has_bfloat16()
+        reduced = is_fast and cpu_has_bfloat16()
     return "bfloat16" if reduced else "float32"
