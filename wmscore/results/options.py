@@ -24,6 +24,24 @@ class VerdictOptions(Options):
     seed: int = Field(default=0, ge=0, description="Seeds the resampling behind the verdicts.")
 
 
+class RaceOptions(Options):
+    topic = "Finding the best for less"
+
+    race: bool = Field(
+        default=False,
+        description="Score every checkpoint on a few episodes, drop those that are clearly out, and go on "
+        "with twice as many. Only the finalists get every metric.",
+    )
+    finalists: int = Field(default=5, ge=1, description="How many checkpoints of a race get every metric.")
+    race_margin: float = Field(
+        default=0.01,
+        ge=0,
+        lt=1,
+        description="A race also drops a checkpoint that cannot beat the leader by more than this share of "
+        "its score.",
+    )
+
+
 def named_scores(name: str, scores: Sequence[Score]) -> list[Score]:
     """The score of that name, or else those of the metric of that name, provided they have a direction."""
     name = name.strip().lower()

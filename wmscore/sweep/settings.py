@@ -15,6 +15,7 @@ from wmscore.inputs.rows import text_of
 from wmscore.inputs.tiles import Tiles
 from wmscore.options import AnyCase, Globs, Options, Repeatable, Uri, split_at
 from wmscore.report.trackers import check_destination
+from wmscore.results.options import RaceOptions
 from wmscore.sweep.presets import preset_settings
 
 
@@ -111,7 +112,7 @@ class WatchOptions(Options):
 
 
 # Pydantic lists the last base's fields first, and so does --help.
-class Settings(WatchOptions, PoolOptions, ScoringOptions, SweepOutputOptions, InputOptions):
+class Settings(WatchOptions, RaceOptions, PoolOptions, ScoringOptions, SweepOutputOptions, InputOptions):
     pass
 
 
