@@ -14,7 +14,7 @@ from wmscore.networks.runtime import Runtime
 def gpu():
     """Its compiler must not outlive it in the VAE's cache."""
     yield PretendCuda()
-    wan_vae._compiled_activation.cache_clear()
+    wan_vae._compiled.cache_clear()
 
 
 @pytest.fixture(scope="session")

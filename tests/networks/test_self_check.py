@@ -26,9 +26,7 @@ def test_a_sound_gpu_keeps_every_optimisation(paths, gpu, capsys, name, dtype):
 
 def test_a_wrong_compiled_kernel_is_dropped(paths, usual_values, gpu, monkeypatch, capsys):
     with gpu, monkeypatch.context() as planted:
-        planted.setattr(
-            wan_vae, "_compiled_activation", lambda: lambda x, gain: 1.01 * wan_vae._activated(x, gain)
-        )
+        planted.setattr(wan_vae, "_compiled", lambda kernel: lambda x, *rest: kernel(1.01 * x, *rest))
         values = CASES["wan_vae"].values(loaded("wan_vae", paths))
     assert values == pytest.approx(usual_values("wan_vae"), abs=1e-4)
     assert "wan_vae runs without compiled kernels on this GPU" in capsys.readouterr().err

@@ -13,7 +13,7 @@ from tests.networks.pretend_cuda import PretendCuda, installed
 from tests.support.clips import as_flags, noisy, scenery, write_sweep
 from tests.support.commands import exit_code
 from wmscore.networks.lpips import Lpips
-from wmscore.networks.wan_vae import WanEncoder, _compiled_activation
+from wmscore.networks.wan_vae import WanEncoder, _compiled
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def settings(tmp_path, weights):
         "metrics": "psnr,lpips,latent_l2",
         "baselines": "false",
     }
-    _compiled_activation.cache_clear()
+    _compiled.cache_clear()
 
 
 def flags(settings):

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import count, islice, takewhile
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,106 +17,168 @@ from wmscore.networks.layers import Conv, Parameters, Sizes
 from wmscore.networks.runtime import Runtime
 
 
+class _Sum(NamedTuple):
+    """Frames (T, H, W, C) that are still to be added up. The kernel that reads them next does it for free."""
+
+    x: Tensor
+    # In float32, in which the sum is then taken.
+    bias: Tensor
+    skip: Tensor | None = None
+
+    def total(self) -> Tensor:
+        return (self.x if self.skip is None else self.x + self.skip) + self.bias.to(self.x.dtype)
+
+
 def _normalised(x: Tensor, gain: Tensor) -> Tensor:
     return F.rms_norm(x, gain.shape, gain, eps=1e-24 / len(gain))
 
 
-def _activated(x: Tensor, gain: Tensor) -> Tensor:
-    return F.silu(_normalised(x, gain), inplace=True)
+def _activate(x: Tensor, out: Tensor, bias: Tensor, gain: Tensor) -> None:
+    out.copy_(F.silu(_normalised(x + bias, gain), inplace=True))
+
+
+def _add_and_activate(x: Tensor, skip: Tensor, out: Tensor, bias: Tensor, gain: Tensor) -> Tensor:
+    total = x + skip
+    _activate(total, out, bias, gain)
+    return total
+
+
+def _add_and_pad(x: Tensor, skip: Tensor, bias: Tensor) -> Tensor:
+    return F.pad((x + bias + skip).to(x.dtype), (0, 0, 0, 1, 0, 1))
 
 
 @cache
-def _compiled_activation() -> Callable[[Tensor, Tensor], Tensor]:
-    return torch.compile(_activated, dynamic=False)
+def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    return torch.compile(function, dynamic=False)
 
 
-class _Activation(nn.Module):
-    """RMS norm and SiLU. A GPU runs them as one kernel for each width, which halves the traffic to memory."""
+class _Layer(nn.Module):
+    """On a GPU, moving the activations costs more than convolving them, so each step is a single pass."""
 
-    def __init__(self, parameters: Parameters, name: str) -> None:
-        super().__init__()
-        self.gain = nn.Parameter(parameters.take(f"{name}.gamma").flatten())
-        self.compiles = False
+    runtime: Runtime
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.movedim(1, -1)
-        if not self.compiles:
-            return _activated(x, self.gain).movedim(-1, 1)
-        rows, compiled = x.reshape(-1, len(self.gain)), _compiled_activation()
-        torch._dynamo.maybe_mark_dynamic(rows, 0)
+    def fused(self, function: Callable[..., Any], *tensors: Tensor) -> Any:
+        """On a GPU, one kernel for each number of channels."""
+        if not self.runtime.compiles or self.runtime.device.type == "cpu":
+            return function(*tensors)
+        for tensor in tensors:
+            torch._dynamo.maybe_mark_dynamic(tensor, list(range(tensor.ndim - 1)))
         # On a machine without a C compiler it runs unfused.
         with torch._dynamo.config.patch(suppress_errors=True):
-            return compiled(rows, self.gain).view(x.shape).movedim(-1, 1)
+            return _compiled(function)(*tensors)
 
 
-def _conv(parameters: Parameters, name: str, stride: Sizes = ()) -> Conv:
-    """It pads only in space, and only without a stride."""
-    weight, bias = parameters.affine(name)
-    edge = 0 if stride else weight.shape[-1] // 2
-    return Conv(weight[:, :, None] if weight.ndim == 4 else weight, bias, stride, (0, edge, edge), relu=False)
-
-
-class _Causal(nn.Module):
-    """A convolution over a frame and the two before it, which it keeps in `past` for the next chunk."""
+class _Convolution(_Layer):
+    """It pads only in space, and only without a stride. It leaves its bias to the next layer."""
 
     def __init__(self, parameters: Parameters, name: str, stride: Sizes = ()) -> None:
         super().__init__()
-        self.conv = _conv(parameters, name, stride)
-        self.past: Tensor | None = None
+        weight, bias = parameters.affine(name)
+        weight, edge = (
+            weight[:, :, None] if weight.ndim == 4 else weight,
+            0 if stride else weight.shape[-1] // 2,
+        )
+        self.conv = Conv(weight, torch.zeros_like(bias), stride, (0, edge, edge), relu=False)
+        self.bias = nn.Buffer(bias)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, (0, 0, 0, 0, 2, 0)) if self.past is None else torch.cat([self.past, x], dim=2)
-        self.past = x[:, :, -2:].clone()
-        return self.conv(x)
-
-
-class _HalveTime(_Causal):
-    def forward(self, x: Tensor) -> Tensor:
-        before, self.past = self.past, x[:, :, -1:].clone()
-        # The clip's first frame passes as it is.
-        return x if before is None else self.conv(torch.cat([before, x], dim=2))
+    def forward(self, x: Tensor) -> _Sum:
+        result = self.conv(self.runtime.place(x[None].movedim(-1, 1)))
+        return _Sum(result[0].movedim(0, -1).contiguous(), self.bias)
 
 
-class _Residual(nn.Module):
+class _Causal(_Layer):
+    """A convolution over a frame and the two before it, which stay in its `window` for the next chunk."""
+
+    def __init__(self, parameters: Parameters, name: str, norm: str | None = None) -> None:
+        super().__init__()
+        self.gain = nn.Buffer(parameters.take(f"{norm}.gamma").flatten()) if norm else None
+        self.convolution = _Convolution(parameters, name)
+        self.window: Tensor | None = None
+
+    def _room_for(self, x: Tensor) -> Tensor:
+        """The window's part for the new frames, after the past two."""
+        old = self.window
+        if old is None or len(old) != len(x) + 2:
+            self.window = x.new_empty(len(x) + 2, *x.shape[1:])
+        assert self.window is not None
+        # One by one, since they overlap where a chunk is a single frame.
+        for frame in range(2):
+            self.window[frame] = 0 if old is None else old[frame - 2]
+        return self.window[2:]
+
+    def forward(self, frames: Tensor) -> _Sum:
+        self._room_for(frames).copy_(frames)
+        return self.convolution(self.window)
+
+    def activated(self, given: _Sum) -> tuple[_Sum, _Sum]:
+        """The convolution after RMS norm and SiLU; and what was given, without a skip left to add."""
+        assert self.gain is not None
+        x, out = given.x.flatten(0, 2), self._room_for(given.x).flatten(0, 2)
+        if given.skip is None:
+            self.fused(_activate, x, out, given.bias, self.gain)
+        else:
+            x = self.fused(_add_and_activate, x, given.skip.flatten(0, 2), out, given.bias, self.gain)
+        return self.convolution(self.window), _Sum(x.view(given.x.shape), given.bias)
+
+
+class _Residual(_Layer):
     def __init__(self, parameters: Parameters, name: str) -> None:
         super().__init__()
-        self.body = nn.Sequential()
-        for i in (1, 2):
-            self.body.append(_Activation(parameters, f"{name}.norm{i}"))
-            self.body.append(_Causal(parameters, f"{name}.conv{i}"))
+        self.first, self.second = (_Causal(parameters, f"{name}.conv{i}", f"{name}.norm{i}") for i in (1, 2))
         widens = parameters.has(f"{name}.conv_shortcut")
-        self.shortcut = _conv(parameters, f"{name}.conv_shortcut") if widens else nn.Identity()
+        self.shortcut = _Convolution(parameters, f"{name}.conv_shortcut") if widens else None
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.body(x).add_(self.shortcut(x))
+    def forward(self, given: _Sum) -> _Sum:
+        body, skip = self.first.activated(given)
+        body = self.second.activated(body)[0]
+        if self.shortcut:
+            # It is linear, so the bias can go through it as a single pixel.
+            bias = self.shortcut(skip.bias.view(1, 1, 1, -1)).total().flatten()
+            skip = self.shortcut(skip.x)._replace(bias=bias)
+        return _Sum(body.x, body.bias + skip.bias, skip.x)
 
 
-class _Attention(nn.Module):
+class _Downsample(_Layer):
+    """Halves the sides, and in some blocks the time too."""
+
+    def __init__(self, parameters: Parameters, name: str) -> None:
+        super().__init__()
+        self.space = _Convolution(parameters, f"{name}.resample.1", (1, 2, 2))
+        halves_time = parameters.has(f"{name}.time_conv")
+        self.time = _Convolution(parameters, f"{name}.time_conv", (2, 1, 1)) if halves_time else None
+        self.window: Tensor | None = None
+
+    def forward(self, given: _Sum) -> _Sum:
+        assert given.skip is not None
+        halved = self.space(self.fused(_add_and_pad, given.x, given.skip, given.bias))
+        if self.time is None:
+            return halved
+        before, self.window = self.window, halved.total()
+        # The clip's first frame passes as it is.
+        return halved if before is None else self.time(torch.cat([before[-1:], self.window]))
+
+
+class _Attention(_Layer):
     """One head, within each frame."""
 
     def __init__(self, parameters: Parameters, name: str) -> None:
         super().__init__()
         self.gain = nn.Parameter(parameters.take(f"{name}.norm.gamma").flatten())
-        self.project, self.merge = _conv(parameters, f"{name}.to_qkv"), _conv(parameters, f"{name}.proj")
+        self.project, self.merge = (_Convolution(parameters, f"{name}.{part}") for part in ("to_qkv", "proj"))
 
-    def forward(self, x: Tensor) -> Tensor:
-        normalised = _normalised(x.movedim(1, -1), self.gain)
-        tokens = self.project(normalised.movedim(-1, 1)).movedim(1, -1).flatten(2, 3)
+    def forward(self, given: _Sum) -> _Sum:
+        x = given.total()
+        tokens = self.project(_normalised(x, self.gain)).total().flatten(1, 2)[None]
         attended = F.scaled_dot_product_attention(*tokens.chunk(3, dim=-1))
-        return self.merge(attended.reshape(normalised.shape).movedim(-1, 1)).add_(x)
+        return self.merge(attended.reshape(x.shape))._replace(skip=x)
 
 
 def _down_block(parameters: Parameters, name: str) -> nn.Module:
-    if parameters.has(f"{name}.norm1"):
-        return _Residual(parameters, name)
-    block = nn.Sequential(nn.ZeroPad2d((0, 1, 0, 1)), _conv(parameters, f"{name}.resample.1", (1, 2, 2)))
-    if parameters.has(f"{name}.time_conv"):
-        block.append(_HalveTime(parameters, f"{name}.time_conv", (2, 1, 1)))
-    return block
+    return (_Residual if parameters.has(f"{name}.norm1") else _Downsample)(parameters, name)
 
 
 class WanEncoder(nn.Module):
-    """The next frames of clips, (N, 3, 1 or 4, H, W) in [−1, 1], to one latent (N, 1, H / 8, W / 8, 16).
+    """The next frames of a clip, (1 or 4, 3, H, W) in [−1, 1], to one latent (1, H / 8, W / 8, 16).
 
     A clip's first frame comes alone. Layers remember earlier frames, so `latents` is what encodes a clip.
     """
@@ -143,30 +206,35 @@ class WanEncoder(nn.Module):
             _Residual(parameters, "encoder.mid_block.resnets.0"),
             _Attention(parameters, "encoder.mid_block.attentions.0"),
             _Residual(parameters, "encoder.mid_block.resnets.1"),
-            _Activation(parameters, "encoder.norm_out"),
-            _Causal(parameters, "encoder.conv_out"),
-            _conv(parameters, "quant_conv"),
         )
+        self.last = _Causal(parameters, "encoder.conv_out", "encoder.norm_out")
+        # Only the means are wanted. In float32, since each rounding this late goes straight into the score.
+        weight, bias = (part[: len(self.mean)] for part in parameters.affine("quant_conv"))
+        self.mixing, self.offset = nn.Buffer(weight.flatten(1)), nn.Buffer(bias)
         parameters.finish()
         runtime.prepare(self)
         for layer in self.modules():
-            if isinstance(layer, _Activation):
-                layer.compiles = runtime.compiles and runtime.device.type == "cuda"
+            if isinstance(layer, _Layer):
+                layer.runtime = runtime
+            elif isinstance(layer, Conv):
+                # torch would add these zeros in a pass of their own.
+                layer.register_parameter("bias", None)
 
     def forward(self, frames: Tensor) -> Tensor:
-        moments = self.layers(self._runtime.place(frames)).movedim(1, -1)
-        return (moments[..., : len(self.mean)].float() - self.mean) / self.std
+        features = self.layers(frames.movedim(1, -1).to(self._runtime.dtype))
+        last = self.last.activated(features)[0]
+        return (F.linear(last.x + last.bias, self.mixing, self.offset) - self.mean) / self.std
 
     @Runtime.inference()
     def latents(self, frames: Iterable[np.ndarray]) -> Tensor:
         """Normalised posterior means, (1 + (T − 1) // 4, H / 8, W / 8, 16), float32 on the device."""
         try:
             chunks = map(self._runtime.upload, self._chunks(iter(frames)))
-            return torch.cat([self(chunk[None].transpose(1, 2))[0] for chunk in chunks])
+            return torch.cat([self(chunk) for chunk in chunks])
         finally:
             for layer in self.modules():
-                if isinstance(layer, _Causal):
-                    layer.past = None
+                if isinstance(layer, _Causal | _Downsample):
+                    layer.window = None
 
     def trial(self, frames: np.ndarray) -> list[Tensor]:
         return [self.latents(frames[:, :32, :40])]
