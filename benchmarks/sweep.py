@@ -11,6 +11,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,7 @@ def misses(results: wmscore.Results, stock: dict[str, Any]) -> dict[str, float]:
     return worst
 
 
-def encode(source: Path, target: Path, filters: str, crf: int) -> None:
+def encode(source: Path, target: Path, filters: str, crf: int, frames: int) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     command = [
         "ffmpeg",
@@ -61,16 +62,18 @@ def encode(source: Path, target: Path, filters: str, crf: int) -> None:
         f"{filters},setpts=N/15/TB",
     ]
     subprocess.run(
-        [*command, *f"-r 15 -frames:v 81 -preset veryfast -crf {crf} -pix_fmt yuv420p".split(), target],
+        [*command, *f"-r 15 -frames:v {frames} -preset veryfast -crf {crf} -pix_fmt yuv420p".split(), target],
         check=True,
     )
 
 
-def write_sweep(clips: list[Path], root: Path, checkpoints: int) -> None:
+def write_sweep(
+    clips: list[Path], root: Path, checkpoints: int, size: Sequence[int] = (480, 640), frames: int = 81
+) -> None:
     rows = [{"dataset": "droid", "episode": f"episode_{i}", "camera": "0"} for i in range(len(clips))]
     for clip, row in zip(clips, rows, strict=True):
         reference = Path(root, "benchmark", *row.values(), "rgb.mp4")
-        encode(clip, reference, "scale=640:480", 18)
+        encode(clip, reference, f"scale={size[1]}:{size[0]}", 18, frames)
         for step in range(checkpoints):
             harm = 1 - step / checkpoints
             filters = f"tmix={1 + round(3 * harm)},gblur={2 * harm},noise=alls={round(8 * harm)}:allf=t"
@@ -79,6 +82,7 @@ def write_sweep(clips: list[Path], root: Path, checkpoints: int) -> None:
                 Path(root, "generations", f"step_{step + 1}", *row.values(), "gen.mp4"),
                 filters,
                 23,
+                frames,
             )
     (root / "benchmark" / SPLIT_FILE).write_text(json.dumps({"samples": rows}))
 

@@ -27,7 +27,8 @@ def check(job: str | None, **flags: Any) -> int:
     with RayExecutor() as executor:
         # A job for a cluster's GPUs may be checked from a laptop that has none.
         elsewhere = settings.device == "cuda" and not count_gpus()
-        findings = preflight(prepare(settings, (lambda asked: asked) if elsewhere else executor.device))
+        job_of_run = prepare(settings, (lambda asked: asked) if elsewhere else executor.device)
+        findings = preflight(job_of_run, settings)
     for label, lines in (
         ("ok", findings.facts),
         ("note", findings.suspicions),

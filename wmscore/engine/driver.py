@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -32,16 +33,13 @@ from wmscore.schema import BASELINES, Outcome, Record
 T = TypeVar("T")
 # By checkpoint and sample, then by metric.
 Records = dict[tuple[str, str], dict[str, Record]]
+Reduce = Callable[[Sequence[Request]], dict[Request, Reduction]]
 
 _PACKAGES = ("ray", "torch", "av", "numpy", "numba")
 _REPAIR_ROUNDS = 2
 
 
-def results_of(
-    sheet: Scoresheet,
-    options: VerdictOptions,
-    reduce: Callable[[Sequence[Request]], dict[Request, Reduction]],
-) -> Results:
+def results_of(sheet: Scoresheet, options: VerdictOptions, reduce: Reduce) -> Results:
     """Each step of the tables says which reductions it needs, and is given them."""
     sheet = sheet.with_reductions(reduce(sheet.requests))
     warnings = [*sheet.run["warnings"], *caveats(sheet, options.rank_by)]
@@ -60,9 +58,36 @@ class Driver:
         self.computed: set[str] = set()
         self._seconds: dict[str, float] = defaultdict(float)
         self._in_float32 = False
+        self._whole: Job | None = None
 
-    def results(self, job: Job) -> Results:
-        return self._persistently(self._results, job)
+    def results(self, job: Job, described: Mapping[str, Any] | None = None) -> Results:
+        """What is `described` joins run.json."""
+
+        def tables(plan: Plan, sheet: Scoresheet, reduce: Reduce) -> Results:
+            sheet = replace(sheet, run={**sheet.run, **(described or {})})
+            return with_film_strips(results_of(sheet, job.verdict, reduce), plan)
+
+        results = self._persistently(partial(self._reduced, tables), job)
+        return replace(results, run={**results.run, "seconds": dict(self._seconds)})
+
+    def sheet(self, job: Job) -> Scoresheet:
+        """With its reductions, and without tables."""
+        work = partial(self._reduced, lambda _, sheet, reduce: sheet.with_reductions(reduce(sheet.requests)))
+        return self._persistently(work, job)
+
+    def score(self, job: Job) -> None:
+        """Only makes the records."""
+        self._persistently(partial(self._reduced, lambda *_: None), job)
+
+    @contextmanager
+    def in_rounds(self, whole: Job) -> Iterator[None]:
+        """For jobs that are parts of this one. Its networks are loaded once for all of them."""
+        self._whole = self._as_cards_allow(whole)
+        try:
+            yield
+        finally:
+            self._whole = None
+            self.executor.end_rounds()
 
     def records(self, job: Job) -> tuple[Scoresheet, Records]:
         """The records themselves, of the pairs whose status is `ok`."""
@@ -70,41 +95,39 @@ class Driver:
 
     def _persistently(self, work: Callable[[Job], T], job: Job) -> T:
         """Through outages of storage, and on cards that turn out to lack bfloat16."""
-        if self._in_float32:
-            scorers = {
-                n: replace(s, dtypes=dict.fromkeys(s.dtypes, "float32")) for n, s in job.scorers.items()
-            }
-            job = replace(job, scorers=scorers)
+        job = self._as_cards_allow(job)
         try:
             return outlasting_outages(lambda: work(job), lambda error: self._give_up_on(job, error))
         except NoBfloat16 as error:
             say(f"All networks run in float32, since {error}.")
             self._in_float32 = True
+            self._whole = self._whole and self._as_cards_allow(self._whole)
             return self._persistently(work, job)
 
+    def _as_cards_allow(self, job: Job) -> Job:
+        if not self._in_float32:
+            return job
+        scorers = {n: replace(s, dtypes=dict.fromkeys(s.dtypes, "float32")) for n, s in job.scorers.items()}
+        return replace(job, scorers=scorers)
+
     def _give_up_on(self, job: Job, error: Outage) -> None:
-        plan = Plan(job)
-        for (_, id), task in plan.tasks.items():
-            of_sample = any(
-                error.uri == f.uri for value in vars(plan.samples[id]).values() for f in files_in(value)
-            )
+        for sample, task in Plan(job).every_task():
+            of_sample = any(error.uri == f.uri for value in vars(sample).values() for f in files_in(value))
             if of_sample or any(error.uri == file.uri for file in task.source.files):
                 self.failures[task.id] = Outcome("failed", str(error), of_sample)
 
-    def _results(self, job: Job) -> Results:
+    def _reduced(self, use: Callable[[Plan, Scoresheet, Reduce], T], job: Job) -> T:
         with self._timed("plan"):
             plan = Plan(job)
             reductions = Reductions(plan, self.executor.reduce)
             absent = reductions.absent_records()
 
-        def reduced() -> Results:
+        def read() -> T:
             stand_ins = stand_ins_for(plan, self.failures)
             with self._timed("reduce"):
-                results = results_of(self._sheet(plan), job.verdict, lambda r: reductions.of(r, stand_ins))
-                return with_film_strips(results, plan)
+                return use(plan, self._sheet(plan), lambda requests: reductions.of(requests, stand_ins))
 
-        results = self._completed(plan, absent, reduced)
-        return replace(results, run={**results.run, "seconds": dict(self._seconds)})
+        return self._completed(plan, absent, read)
 
     def _records(self, job: Job) -> tuple[Scoresheet, Records]:
         plan = Plan(job)
@@ -129,7 +152,7 @@ class Driver:
             if units := absent and plan.units(absent, self.failures, self.executor.workers(plan.job)):
                 self.computed.update(task.id for unit in units for task in unit.tasks)
                 with self._timed("score"):
-                    self.failures |= self.executor.score(plan.job, units)
+                    self.failures |= self.executor.score(plan.job, units, self._whole)
             try:
                 return read()
             except LostRecords as error:
@@ -194,6 +217,7 @@ class Driver:
         raised += [
             f"Where no checkpoint has a usable generation: {reason}." for reason, _ in lost.most_common(2)
         ]
+        real_set, left_out = plan.on_real_set(self.failures)
         return {
             "settings": plan.job.settings,
             "protocol": plan.job.protocol.definition(),
@@ -204,6 +228,7 @@ class Driver:
             "counts": dict(counts),
             "seconds": dict(self._seconds),
             "errors": {metric: reasons.total() for metric, reasons in errors.items()},
-            "warnings": [*raised, *plan.job.warnings, *plan.duplicate_checkpoints()],
+            "warnings": [*raised, *left_out, *plan.job.warnings, *plan.duplicate_checkpoints()],
             "references": plan.keys.references,
+            **real_set,
         }

@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from wmscore.engine.keys import reference_key
 from wmscore.engine.plan import Failures, Task, Unit
@@ -93,6 +94,8 @@ class PairScorer:
     _smaller_batches: dict[tuple[object, ...], int] = field(default_factory=dict)
     _loaded: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     _reported: set[str] = field(default_factory=set)
+    # The arrays that the metrics have asked of references so far, by metric and name.
+    _kept_of_references: set[tuple[str, str]] = field(default_factory=set)
 
     def networks_of(self, scorer: Scorer) -> dict[str, Any]:
         """Loads each network once, however many metrics use it."""
@@ -103,6 +106,19 @@ class PairScorer:
             if key not in self._loaded:
                 self._loaded[key] = scorer.weights[name].load(self.device, scorer.dtypes[name])
         return {name: self._loaded[key] for name, key in keys.items()}
+
+    def prepare(self, clips: OpenUnit) -> None:
+        """What the unit's metrics will want of its reference, as far as that needs no network."""
+        reference, wanted = clips.reference, {name for task in clips.unit.tasks for name in task.keys}
+        assert reference is not None
+        for metric, name in self._kept_of_references.copy():
+            key = reference_key(metric, clips.unit.contexts[metric], name)
+            if metric in wanted and (record := self.store.get(key, Record.from_bytes)):
+                reference.remembered[key] = record.arrays
+        for name, scorer in self.scorers.items():
+            if name in wanted and scorer.prepare_reference:
+                pair = partial(Pair, generation=reference, reference=reference)
+                scorer.prepare_reference(_as_seen_by(scorer, clips, pair))
 
     def score_pair(self, clips: OpenUnit, task: Task, clip: Clip | None = None) -> Scored:
         """A file that cannot be used fails the pair. A metric that raises fails only its own record."""
@@ -142,8 +158,7 @@ class PairScorer:
         return Scored(records, failures, clip)
 
     def _record(self, scorer: Scorer, clips: OpenUnit, pair: Callable[..., Pair]) -> Record:
-        sample = SampleView(**{name: getattr(clips.unit.sample, name) for name in scorer.sample_fields})
-        given = pair(sample=sample, options=scorer.options, context=clips.protocol.context)
+        given = _as_seen_by(scorer, clips, pair)
         given.stored = partial(self._stored, scorer.name, clips)
         given.networks = self.networks_of(scorer)
         # Without networks, the files may be no clips and have no size.
@@ -181,6 +196,7 @@ class PairScorer:
     def _stored(self, metric: str, clips: OpenUnit, name: str, compute: Callable[[], Arrays]) -> Arrays:
         key = reference_key(metric, clips.unit.contexts[metric], name)
         assert clips.reference is not None
+        self._kept_of_references.add((metric, name))
         if key not in clips.reference.remembered:
             record = self.store.get(key, Record.from_bytes)
             if record is None:
@@ -199,6 +215,11 @@ class PairScorer:
             self._reported.add(place)
             traceback.print_exception(error)
         return f"unexpected {type(error).__name__}: {one_line(error)} ({place})"
+
+
+def _as_seen_by(scorer: Scorer, clips: OpenUnit, pair: Callable[..., Pair]) -> Pair:
+    sample = SampleView(**{name: getattr(clips.unit.sample, name) for name in scorer.sample_fields})
+    return pair(sample=sample, options=scorer.options, context=clips.protocol.context)
 
 
 def _checked(scorer: Scorer, record: Record) -> Record:

@@ -38,6 +38,7 @@ class I3d(nn.Module):
     """Clips (N, 3, T, 224, 224) in [−1, 1] to features (N, ⌈T / 8⌉, 1024), averaged over space."""
 
     MIN_FRAMES = 9
+    NORM_EPSILON = 1e-3
 
     @Runtime.inference()
     def __init__(self, path: Path, runtime: Runtime) -> None:
@@ -46,7 +47,9 @@ class I3d(nn.Module):
         parameters = Parameters.read(path)
 
         def conv(name: str, stride: Sizes = (), padding: Sizes = ()) -> Conv:
-            return Conv(*parameters.folded(f"{name}.conv3d", f"{name}.bn"), stride, padding)
+            return Conv(
+                *parameters.folded(f"{name}.conv3d", f"{name}.bn", self.NORM_EPSILON), stride, padding
+            )
 
         def mixed(name: str) -> Branches:
             towers = (nn.Sequential(conv(f"{name}.{b}a"), conv(f"{name}.{b}b")) for b in ("b1", "b2"))
@@ -114,3 +117,9 @@ class I3d(nn.Module):
         if abs(value / _BLACK_AGAINST_WHITE - 1) < 1e-4:
             return None
         return f"gives FVD {value:.3f} for black against white, not {_BLACK_AGAINST_WHITE}"
+
+
+class PortedI3d(I3d):
+    """As the common PyTorch port runs the same weights, with PyTorch's epsilon in its batch norm."""
+
+    NORM_EPSILON = 1e-5

@@ -32,12 +32,17 @@ class Headline:
     stopped_early: Mapping[str, Collection[str]]
 
     def __str__(self) -> str:
-        return " ".join([*self._reason(), *self._lacking(), *self._caveats()])
+        return " ".join([*self._reason(), *self._race(), *self._lacking(), *self._caveats()])
 
     def against_best(self, verdict: str, names: Sequence[str]) -> list[str]:
         rows = where(self.comparisons, b=self.best, metric=self.picking.score.name, verdict=verdict)
         found = set(rows["a"].to_pylist())
         return [name for name in names if name in found]
+
+    @property
+    def _rival(self) -> str:
+        """Those that a race dropped are in none of the tests."""
+        return "finalist" if "race" in self.sheet.run else "checkpoint"
 
     @property
     def _basis(self) -> str:
@@ -50,7 +55,7 @@ class Headline:
         found, matrix, best = self.recommendation, self.picking, self.best
         name, value = matrix.score.name, matrix.shown(best)
         if len(found.ranked) == 1:
-            alone = ", the only checkpoint that can be ranked," * bool(found.unranked)
+            alone = f", the only {self._rival} that can be ranked," * bool(found.unranked)
             yield f"{best}{alone} has {name} {value} on {self._basis}."
             return
         rival = min([best, *found.ranked[len(found.contenders) :]], key=matrix.standing)
@@ -83,8 +88,8 @@ class Headline:
             f"({picking.score.name} {picking.shown(rival)} against {picking.shown(best)})."
         )
 
-    def _lead(self, contenders: str = "every other checkpoint in contention") -> str:
-        found = self.recommendation
+    def _lead(self, contenders: str = "") -> str:
+        found, rival = self.recommendation, self._rival
         rivals = found.contenders[1:]
         tied, worse = self.against_best("tied", rivals), self.against_best("worse", rivals)
         ties = f", tied with {listed(tied)}" if tied else ""
@@ -93,10 +98,18 @@ class Headline:
         if len(worse) < len(rivals):
             return ties
         if len(self.against_best("worse", found.ranked)) < len(found.ranked) - 1:
-            others = contenders
+            others = contenders or f"every other {rival} in contention"
         else:
-            others = "every other ranked checkpoint" if found.unranked else "every other checkpoint"
+            others = f"every other ranked {rival}" if found.unranked else f"every other {rival}"
         return f", ahead of {others} at {100 * self.confidence:g}% confidence"
+
+    def _race(self) -> Iterator[str]:
+        if race := self.sheet.run.get("race"):
+            close = [name for name, left in race["dropped"].items() if left["close"]]
+            finalists = counted(len(race["finalists"]), "finalist")
+            yield f"A race chose the {finalists} from {len(race['checkpoints'])} checkpoints."
+            if close:
+                yield f"Of the others, {listed(close, 3)} may be as good."
 
     def _lacking(self) -> Iterator[str]:
         """How an incomplete checkpoint does on the clips that it has, where that bears on the answer."""

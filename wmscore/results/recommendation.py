@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from wmscore.results.matrix import ScoreMatrix
+from wmscore.results.scores import Score
 from wmscore.results.statistics import can_be_tested, margins, means
 
 # These drop checkpoints, in turn.
@@ -15,19 +16,30 @@ STEP_ASPECTS = ("intact", "following", "memory")
 # The first of these that a sweep has picks among the rest.
 _PICKING_ASPECTS = ("appearance", "realism", "following", "memory", None, "intact", "steadiness")
 # Beyond this share of the clips, or one of three or more, what a checkpoint lacks could hide anything.
-_FEW_LACKING = 0.1
+FEW_LACKING = 0.1
+
+
+def picking_scores(scores: Iterable[Score], first: Collection[str] = ()) -> list[Score]:
+    """Those that may pick by default, in turn. Within an aspect, those of the `first` metrics come first."""
+    return sorted(
+        (score for score in scores if score.better and not score.rewards_stillness),
+        key=lambda s: (_PICKING_ASPECTS.index(s.aspect), not s.uses_reference, s.metric not in first),
+    )
 
 
 def picking_matrix(matrices: Iterable[ScoreMatrix], first: Collection[str] = ()) -> ScoreMatrix | None:
-    """The score that picks by default. Within an aspect, those of the `first` metrics come first."""
+    usable = {matrix.score: matrix for matrix in matrices if matrix.can_rank}
+    return next((usable[score] for score in picking_scores(usable, first)), None)
 
-    def preference(matrix: ScoreMatrix) -> tuple[int, bool, bool]:
-        score = matrix.score
-        return _PICKING_ASPECTS.index(score.aspect), not score.uses_reference, score.metric not in first
 
-    return min(
-        (m for m in matrices if m.can_rank and not m.score.rewards_stillness), key=preference, default=None
-    )
+def is_criterion(score: Score) -> bool:
+    """Whether a step drops checkpoints by it."""
+    return score.aspect in STEP_ASPECTS and score.per_clip and not score.rewards_stillness
+
+
+def entrants_of(run: Mapping[str, Any]) -> int:
+    """How many checkpoints a race chose its finalists from."""
+    return len(run["race"]["checkpoints"]) if "race" in run else 0
 
 
 class Deficits(NamedTuple):
@@ -89,12 +101,12 @@ class Recommender:
     matrices: Collection[ScoreMatrix]
     # False under --rank-by, where the picking score alone decides.
     by_aspects: bool = True
+    # Where the checkpoints were chosen from more, any of those might have led by luck.
+    entrants: int = 0
 
     @cached_property
     def criteria(self) -> list[ScoreMatrix]:
-        usable = [
-            m for m in self.matrices if m.can_rank and m.score.per_clip and not m.score.rewards_stillness
-        ]
+        usable = [m for m in self.matrices if m.can_rank and is_criterion(m.score)]
         return [m for aspect in STEP_ASPECTS if self.by_aspects for m in usable if m.score.aspect == aspect]
 
     def deficits(self, matrix: ScoreMatrix, names: Sequence[str], leader: str, rivals: int) -> Deficits:
@@ -144,7 +156,7 @@ class Recommender:
             and matrix.has_value(name)
             and (matrix.score.per_clip or not matrix.lacking(name))
         ]
-        steps, remaining = self.steps(eligible, len(eligible) - 1)
+        steps, remaining = self.steps(eligible, max(len(eligible), self.entrants) - 1)
         remaining.sort(key=matrix.standing)
         remaining.sort(key=self._doubtful(matrix, remaining).__contains__)
         dropped = [name for step in reversed(steps) for name in step.dropped]
@@ -159,7 +171,7 @@ class Recommender:
         deciding = (*self.criteria, matrix)
 
         def beyond_few(counts: Mapping[str, int]) -> set[str]:
-            few = max(len(self.episodes) > 2, _FEW_LACKING * len(self.episodes))
+            few = max(len(self.episodes) > 2, FEW_LACKING * len(self.episodes))
             allowed = min(counts.values(), default=0) + few
             return {name for name, count in counts.items() if count > allowed}
 

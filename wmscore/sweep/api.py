@@ -12,6 +12,7 @@ from wmscore.engine.progress import say
 from wmscore.report.folder import Results
 from wmscore.report.trackers import Trackers
 from wmscore.sweep.prepare import prepare
+from wmscore.sweep.race import is_race, race
 from wmscore.sweep.settings import Settings, read_settings
 from wmscore.sweep.watch import watch
 
@@ -37,7 +38,7 @@ def sweep(settings: Settings, on_round: Callable[[Results], None] = lambda resul
         driver = Driver(executor)
 
         def scored(job: Job) -> Results:
-            results = driver.results(job)
+            results = race(driver, job, settings) if is_race(job, settings) else driver.results(job)
             outlasting_outages(lambda: results.save(settings.out))
             trackers.log(results)
             return results

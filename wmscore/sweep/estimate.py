@@ -3,20 +3,24 @@
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.executors.ray.executor import RayExecutor
+from wmscore.engine.job import Job
 from wmscore.engine.options import BATCH_SIZES
 from wmscore.engine.plan import Plan, Task, Unit
 from wmscore.engine.reductions import Reductions
 from wmscore.engine.score_pair import OpenUnit, PairScorer
 from wmscore.networks.devices import count_gpus
+from wmscore.results.options import RaceOptions
+from wmscore.schema import BASELINES
 from wmscore.scorers.setup import Scorer
 from wmscore.storage.store import Store
+from wmscore.sweep.race import candidates_of, deciding_metrics, is_race, looks_of
 
 _WM4VLA_PIXELS = 49 * 480 * 640
 # What is declared to take longer than this on a CPU is not tried.
@@ -55,12 +59,30 @@ def _duration(seconds: float, of: str) -> str:
     return f"{float(f'{amount:.2g}'):g} {of}-{unit}"
 
 
-def estimate(plan: Plan, pixels: dict[tuple[str, str], int]) -> Iterator[str]:
+def _race_bounds(job: Job, options: RaceOptions, tasks: Sequence[tuple[str, Task]]) -> list[Counter[str]]:
+    """The records by metric, if all but the finalists leave after the first look, and if none does."""
+    deciding, looks = deciding_metrics(job, candidates_of(job)[:1]), looks_of(job)
+    finalists = [*job.checkpoints][-options.finalists :]
+    return [
+        Counter(
+            metric
+            for sample, task in tasks
+            for metric in task.keys
+            if job.checkpoint_of(task.checkpoint) in (*finalists, *BASELINES)
+            or (metric in deciding and sample in look.samples)
+        )
+        for look in (looks[0], looks[-1])
+    ]
+
+
+def estimate(plan: Plan, pixels: dict[tuple[str, str], int], race: RaceOptions) -> Iterator[str]:
     """`pixels` has the size of each sound pair. A GPU's networks prove themselves on the way."""
     job = plan.job
-    tasks = [
-        t for unit in plan.units(Reductions(plan, Executor().reduce).absent_records(), {}) for t in unit.tasks
-    ]
+    units = plan.units(Reductions(plan, Executor().reduce).absent_records(), {})
+    tasks = [task for unit in units for task in unit.tasks]
+    bounds = is_race(job, race) and _race_bounds(
+        job, race, [(u.sample.id, t) for u in units for t in u.tasks]
+    )
     counts = Counter(name for task in tasks for name in task.keys)
     gigabytes = sum({file.uri: file.size for task in tasks for file in task.source.files}.values()) / 1e9
     work = f"To compute: {len(tasks)} clips, counting references and baselines; {gigabytes:.2g} GB to read"
@@ -70,14 +92,13 @@ def estimate(plan: Plan, pixels: dict[tuple[str, str], int]) -> Iterator[str]:
     mean = sum(pixels.values()) / len(pixels)
     pair = min(pixels, key=lambda each: (-len(plan.tasks[each].keys), abs(pixels[each] - mean)))
     on_gpu = [s for s in job.scorers.values() if job.device == "cuda" and s.weights]
-    gpu_cost = ""
+    gpu_seconds, untried = Counter[str](), ""
     if on_gpu and count_gpus():
-        seconds = _timed(plan, pair[1], plan.tasks[pair], on_gpu, "cuda")[1]
-        rate = 1 / max(seconds.total(), 1e-6)
+        gpu_seconds = _timed(plan, pair[1], plan.tasks[pair], on_gpu, "cuda")[1]
+        rate = 1 / max(gpu_seconds.total(), 1e-6)
         yield f"The GPU gives the CPU's answers, and scores {rate:.3g} clips a second."
-        gpu_cost = f", and {_duration(sum(counts[name] * each for name, each in seconds.items()), 'GPU')}"
     elif on_gpu:
-        gpu_cost = f", and {', '.join(s.name for s in on_gpu)} on GPUs, which are not tried: none is here"
+        untried = f", and {', '.join(s.name for s in on_gpu)} on GPUs, which are not tried: none is here"
     if not tasks:
         yield "Everything is in the store already."
         return
@@ -89,9 +110,22 @@ def estimate(plan: Plan, pixels: dict[tuple[str, str], int]) -> Iterator[str]:
     local = RayExecutor()
     local.attached = False
     actors = min(local.workers(replace(job, device="cpu")), len(tasks))
-    total = (
-        _RAY_CORE_SECONDS
-        + actors * (_ACTOR_CORE_SECONDS + max(start, 0))
-        + sum(counts[n] * s for n, s in each.items())
-    )
-    yield f"{work}; about {_duration(total, 'core')}{gpu_cost}."
+    fixed = _RAY_CORE_SECONDS + actors * (_ACTOR_CORE_SECONDS + max(start, 0))
+
+    def cost(records: Counter[str]) -> str:
+        cores, gpus = (sum(records[n] * s for n, s in costs.items()) for costs in (each, gpu_seconds))
+        return _duration(fixed + cores, "core") + (f", and {_duration(gpus, 'GPU')}" if gpu_seconds else "")
+
+    yield f"{work}; about {cost(counts)}{untried}."
+    if bounds:
+        # By the declared costs, which are known for the untried networks too.
+        *parts, whole = (
+            sum(c[n] * s.core_seconds for n, s in job.scorers.items()) for c in (*bounds, counts)
+        )
+        least, most = (
+            f" ({part / whole:.0%} of all the work)" if untried and whole else "" for part in parts
+        )
+        yield (
+            f"A race would cost about {cost(bounds[0])}{least} where the checkpoints are far apart, "
+            f"and at most {cost(bounds[1])}{most}."
+        )

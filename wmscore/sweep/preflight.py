@@ -9,6 +9,7 @@ from wmscore import storage
 from wmscore.engine.job import Job
 from wmscore.engine.plan import Plan, Unit
 from wmscore.engine.score_pair import OpenUnit, PairScorer
+from wmscore.results.options import RaceOptions
 from wmscore.results.runs import in_training_order
 from wmscore.schema import Record
 from wmscore.scorers.checks import CHECKS
@@ -28,7 +29,7 @@ class Findings:
     facts: list[str]
 
 
-def preflight(job: Job) -> Findings:
+def preflight(job: Job, race: RaceOptions) -> Findings:
     plan = Plan(job)
     problems, suspicions = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     for (checkpoint, sample), outcome in plan.outcomes({}).items():
@@ -68,7 +69,7 @@ def preflight(job: Job) -> Findings:
             f"Weights of {name}: {'canonical' if w.canonical else 'NOT canonical'}."
             for name, w in weights.items()
         ),
-        *estimate(plan, pixels),
+        *estimate(plan, pixels, race),
     ]
     return Findings(
         _tallied(problems), [*_tallied(suspicions), *job.warnings, *plan.duplicate_checkpoints()], facts

@@ -22,7 +22,7 @@ def reduce_on_threads(batches: Sequence[Batch], threads: int) -> list[Reduced]:
     from threadpoolctl import threadpool_limits
 
     # No list holds the calls, so what a batch shares is freed with its last one.
-    calls = (call for batch in batches for call in batch.calls())
+    calls = (call for batch in batches for call in batch.calls(threads))
     with threadpool_limits(1):
         return storage.concurrently(lambda call: call(), calls, threads)
 
@@ -47,11 +47,15 @@ class Executor:
         """How many would share the job's units."""
         return 1
 
-    def score(self, job: Job, units: Sequence[Unit]) -> Failures:
-        """Writes the units' records to the job's store."""
-        if self._scorer is None or self._scorer.scorers is not job.scorers:
+    def score(self, job: Job, units: Sequence[Unit], whole: Job | None = None) -> Failures:
+        """Writes the units' records to the job's store.
+
+        Where it is one round of a `whole` job, what that needs stays ready until `end_rounds`.
+        """
+        scorers = (whole or job).scorers
+        if self._scorer is None or self._scorer.scorers is not scorers:
             batch_size = job.batch_size or BATCH_SIZES[job.device]
-            self._scorer = PairScorer(job.scorers, job.store, job.device, batch_size)
+            self._scorer = PairScorer(scorers, job.store, job.device, batch_size)
         failures: Failures = {}
         for unit in units:
             clips = OpenUnit(unit, job.protocol)
@@ -61,6 +65,9 @@ class Executor:
                 for key, content in records.items():
                     job.store.put(key, content)
         return failures
+
+    def end_rounds(self) -> None:
+        pass
 
     def reduce(self, batches: Sequence[Batch]) -> list[Reduced]:
         room = available_memory() // _REDUCER_BYTES

@@ -7,19 +7,21 @@ import platform
 import traceback
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import ray
 from ray import cloudpickle
 
 from wmscore import storage
+from wmscore.engine.executors.ray.pools import UNITS_PER_GPU_ACTOR
+from wmscore.engine.lookahead import CLIPS_AHEAD, Lookahead
 from wmscore.engine.plan import Failures, Task
 from wmscore.engine.process import Watchdog, keep_freed_memory, limit_threads
 from wmscore.engine.score_pair import DeviceLost, OpenUnit, PairScorer
-from wmscore.errors import BadInput, Fatal, Refused, Unavailable, WmscoreError, one_line
+from wmscore.errors import Fatal, Refused, WmscoreError, one_line
 from wmscore.inputs.video import Clip
 from wmscore.networks.devices import NoBfloat16, count_gpus, gpus_have_bfloat16, why_gpus_are_unusable
 from wmscore.protocol import Protocol
@@ -119,36 +121,48 @@ class CpuActor:
         self._scorer = PairScorer(scorers, stage.store, stage.device, stage.batch_size)
         self._watchdog = Watchdog(stage.stall_seconds)
         self._writer = ThreadPoolExecutor(_CONCURRENT_WRITES)
+        self._decoders, self._turn = ThreadPoolExecutor(UNITS_PER_GPU_ACTOR * CLIPS_AHEAD), Lock()
 
     def _score(self, row: dict[str, bytes]) -> dict[str, bytes]:
         stage = self._stage
         clips = OpenUnit(pickle.loads(row["unit"]), stage.protocol, self._watchdog.beat, self.validates)
-        tasks, endings, onward = clips.unit.tasks, [], []
-        try:
-            for index, task in enumerate(tasks):
-                attempt = ray.get(stage.ledger.begin.remote(stage.name, task.id, task.role == "reference"))
-                if attempt:
-                    task, ending = self._attempt(task, tasks[index + 1 :], clips)
-                    endings.append(ending)
-                    # Writes overlap the next task; but not after a crash, or both would get the blame.
-                    if attempt > 1:
-                        ending.result()
-                if keys := {name: key for name, key in task.keys.items() if name in stage.later_metrics}:
-                    onward.append(replace(task, keys=keys))
-        except DeviceLost:
-            # Ray then starts another process.
-            traceback.print_exc()
-            os._exit(1)
-        finally:
-            self._watchdog.stop()
+        # Another unit may have the device still. This one's last writes overlap the next.
+        ahead = Lookahead(clips, self._scorer, self._decoders) if stage.device == "cuda" else None
+        with self._turn:
+            try:
+                tasks, endings = self._attempts(clips, ahead)
+            except DeviceLost:
+                # Ray then starts another process.
+                traceback.print_exc()
+                os._exit(1)
+            finally:
+                if ahead:
+                    ahead.close()
+                self._watchdog.stop()
         for ending in endings:
             ending.result()
+        onward = [
+            replace(task, keys=keys)
+            for task in tasks
+            if (keys := {name: key for name, key in task.keys.items() if name in stage.later_metrics})
+        ]
         return {"unit": pickle.dumps(replace(clips.unit, tasks=onward)) if stage.later_metrics else b""}
 
-    def _attempt(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> tuple[Task, Future[None]]:
-        """The task, now holding its file's bytes, and the end of its writes."""
-        self._watchdog.beat()
-        records, failures, clip = self._scorer.score_pair(clips, task, self._decoded(task, following, clips))
+    def _attempts(self, clips: OpenUnit, ahead: Lookahead | None) -> tuple[list[Task], list[Future[None]]]:
+        """The tasks, now holding their files' bytes, and the ends of their writes."""
+        stage, tasks, endings = self._stage, list(clips.unit.tasks), []
+        for index, task in enumerate(tasks):
+            if attempt := ray.get(stage.ledger.begin.remote(stage.name, task.id, task.role == "reference")):
+                self._watchdog.beat()
+                tasks[index], ending = self._attempt(task, clips, ahead.clip(index) if ahead else None)
+                endings.append(ending)
+                # Writes overlap the next task; but not after a crash, or both would get the blame.
+                if attempt > 1:
+                    ending.result()
+        return tasks, endings
+
+    def _attempt(self, task: Task, clips: OpenUnit, decoded: Clip | None) -> tuple[Task, Future[None]]:
+        records, failures, clip = self._scorer.score_pair(clips, task, decoded)
         failures |= {key: self._unloaded[name] for name, key in task.keys.items() if name in self._unloaded}
         writes = [self._writer.submit(self._stage.store.put, *record) for record in records.items()]
         fetched = replace(task, source=clip.source) if clip and task.role == "generation" else task
@@ -160,10 +174,6 @@ class CpuActor:
         stage = self._stage
         is_last = not stage.later_metrics & task.keys.keys()
         ray.get(stage.ledger.finish.remote(stage.name, task.id, is_last, failures))
-
-    def _decoded(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> Clip | None:
-        """The task's clip, where it was decoded ahead of its turn."""
-        return None
 
 
 class ModelActor(CpuActor):
@@ -182,8 +192,6 @@ class ModelActor(CpuActor):
             )
         for scorer in self._scorer.scorers.values():
             self._scorer.networks_of(scorer)
-        self._decoder = ThreadPoolExecutor(1)
-        self._ahead: dict[str, Future[Clip | None]] = {}
 
     def _score(self, row: dict[str, bytes]) -> dict[str, bytes]:
         import torch
@@ -191,20 +199,3 @@ class ModelActor(CpuActor):
         # Ray calls this on another thread than the constructor, and OpenMP counts threads per caller.
         torch.set_num_threads(self._stage.threads)
         return super()._score(row)
-
-    def _decoded(self, task: Task, following: Sequence[Task], clips: OpenUnit) -> Clip | None:
-        """Decodes the next clip while the device works on this one."""
-
-        def decoded(upcoming: Task) -> Clip | None:
-            with suppress(BadInput, Unavailable):  # raised again in its turn
-                clip = clips.clip(upcoming)
-                clip.preload()
-                return clip
-            return None
-
-        # On CPUs there is no idle core to decode with.
-        if self._stage.device != "cuda":
-            return None
-        clip = self._ahead[task.id].result() if task.id in self._ahead else decoded(task)
-        self._ahead = {upcoming.id: self._decoder.submit(decoded, upcoming) for upcoming in following[:1]}
-        return clip

@@ -5,12 +5,12 @@ Ray is imported late, so that a run with nothing to compute never pays for it.
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from unittest.mock import patch
 
 from wmscore import storage
@@ -24,8 +24,12 @@ from wmscore.engine.plan import Failures, Unit
 from wmscore.engine.progress import say
 from wmscore.engine.reductions import Batch, Reduced
 from wmscore.errors import Refused, WmscoreError, one_line
+from wmscore.inputs.sources import Source
 from wmscore.networks.devices import count_gpus
 from wmscore.scorers.setup import Scorer
+
+if TYPE_CHECKING:
+    from wmscore.engine.executors.ray.pipeline import Pipeline
 
 # The pools' actors are all the demand there is. Ray Data's default autoscaler adds a spare node of each kind;
 # its other one does so only above this threshold, which it reads when it is imported.
@@ -59,6 +63,8 @@ def _attach(ray: Any) -> None:
 class RayExecutor(Executor):
     def __init__(self, node_wait_minutes: float = PoolOptions().node_wait_minutes) -> None:
         self._exit, self._node_wait_minutes = ExitStack(), node_wait_minutes
+        self._rounds = ExitStack()
+        self._standing: Pipeline | None = None
         self.attached = bool(os.environ.get("RAY_ADDRESS")) or (
             _is_running() and len(sys.modules["ray"].nodes()) > 1
         )
@@ -106,11 +112,33 @@ class RayExecutor(Executor):
         cpu_pool, model_pool = pools(job, job.scorers.values(), self.hardware(job.device))
         return (model_pool or cpu_pool).size
 
-    def score(self, job: Job, units: Sequence[Unit]) -> Failures:
+    def score(self, job: Job, units: Sequence[Unit], whole: Job | None = None) -> Failures:
+        if whole is None:
+            metrics = {name for unit in units for task in unit.tasks for name in task.keys}
+            sources = {task.checkpoint: task.source for unit in units for task in unit.tasks}
+            with self._pipeline(job, metrics, sources.values(), len(units)) as pipeline:
+                return pipeline.score(units)
+        try:
+            if self._standing is None:
+                firsts = [source for clips in whole.generations.values() for source in [*clips.values()][:1]]
+                self._standing = self._rounds.enter_context(self._pipeline(whole, whole.scorers, firsts))
+            return self._standing.score(units)
+        except BaseException:
+            self._standing = None
+            self._rounds.__exit__(*sys.exc_info())
+            raise
+
+    def end_rounds(self) -> None:
+        self._standing = None
+        self._rounds.close()
+
+    @contextmanager
+    def _pipeline(
+        self, job: Job, metrics: Collection[str], sources: Iterable[Source], units: int | None = None
+    ) -> Iterator["Pipeline"]:
         # One of each kind of local path that the actors will open.
         uris = [job.store.uri, *[sample.video.uri for sample in job.samples if sample.video][:1]]
-        sources = {task.checkpoint: task.source for unit in units for task in unit.tasks}
-        uris += [source.uri for source in sources.values()]
+        uris += [source.uri for source in sources]
         # One that has been deleted fails alone.
         paths = [uri for uri in uris if not storage.is_remote(uri) and Path(uri).exists()]
         self.check_visible(paths)
@@ -118,9 +146,10 @@ class RayExecutor(Executor):
         if self.attached:
             job = replace(job, scorers={name: _staged(scorer, job) for name, scorer in job.scorers.items()})
         with self.ray(job.device), patch.dict(os.environ, _NO_SPARE_NODES):
-            from wmscore.engine.executors.ray.pipeline import score_units
+            from wmscore.engine.executors.ray.pipeline import Pipeline
 
-            return score_units(units, job, hardware, paths)
+            with Pipeline(job, metrics, hardware, paths, units) as pipeline:
+                yield pipeline
 
     def check_visible(self, paths: Sequence[str]) -> None:
         """Refuses a local path that another node of the cluster cannot see."""
@@ -137,7 +166,8 @@ class RayExecutor(Executor):
                     raise Refused(f"{unseen[0]} is not on the node {node['NodeName']}; put it on S3")
 
     def reduce(self, batches: Sequence[Batch]) -> list[Reduced]:
-        if not (self.attached and batches):
+        # Between rounds the actors hold the cluster's cores.
+        if self._standing or not (self.attached and batches):
             return super().reduce(batches)
         with self.ray() as ray:
             from wmscore.engine.executors.ray.nodes import NodeWait

@@ -14,12 +14,21 @@ _TROUBLE_SECONDS = 65
 
 class Ledger:
     def __init__(self) -> None:
+        self._trouble = ("", 0.0)
+        self._stopped_by: WmscoreError | None = None
+        self.open_round([])
+
+    def open_round(self, rows: list[bytes]) -> None:
+        """A new account, and the rows for the pipeline to take."""
+        self._rows = rows
         self._attempts: Counter[tuple[str, str]] = Counter()
         self._finished: set[tuple[str, str]] = set()
         self._failures: Failures = {}
         self._done: set[str] = set()
-        self._trouble = ("", 0.0)
-        self._stopped_by: WmscoreError | None = None
+
+    def take_rows(self) -> list[bytes]:
+        rows, self._rows = self._rows, []
+        return rows
 
     def begin(self, stage: str, task: str, is_reference: bool) -> int:
         """Which attempt this is, from 1; or 0 where there is nothing more to try."""

@@ -1,15 +1,14 @@
 """Independent calls through Ray Data, for work that keeps no records."""
 
 import pickle
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import ray
 import ray.data
 
+from wmscore.engine.executors.ray.datasets import dataset_of, remote_options_allowed
 from wmscore.engine.executors.ray.ledger import MAX_ATTEMPTS
-from wmscore.engine.executors.ray.pipeline import dataset_of
 from wmscore.engine.process import limit_threads
 from wmscore.engine.progress import progress_bar
 
@@ -28,7 +27,7 @@ def results_of(calls: Sequence[Callable[[], T]], workers: int) -> list[T]:
     results: dict[int, Any] = {}
     with dataset_of(list(enumerate(calls))) as dataset, progress_bar(len(calls)) as update:
         # By default Ray would retry a call that crashes without end.
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with remote_options_allowed():
             dataset = dataset.map(_called, compute=compute, max_retries=MAX_ATTEMPTS)
         for row in dataset.iter_rows():
             results.update([pickle.loads(row["unit"])])

@@ -17,6 +17,8 @@ from wmscore.protocol import Protocol
 from wmscore.scorers.checks import CHECKS
 from wmscore.scorers.setup import Scorer
 
+# One has the device, while the next is fetched and decoded.
+UNITS_PER_GPU_ACTOR = 2
 _CLUSTER_CEILING = 8
 # A GPU takes about a second a clip. The default metrics need this many cores to keep up, and others more.
 _LEAST_CPU_ACTORS_PER_GPU = 2
@@ -43,6 +45,7 @@ class Pool:
     size: int
     threads: int = 1
     resources: Mapping[str, Any] = field(default_factory=lambda: _TOKEN_CPU)
+    units_at_once: int = 1
 
 
 @lru_cache(64)
@@ -94,7 +97,7 @@ def pools(
         feeders = feeders if hardware.attached else min(feeders, hardware.cores - workers)
         # Without a core of its own to reserve, a GPU actor is never kept off its node by CPU actors.
         return Pool(cpu_actors(feeders), resources=whole_core), Pool(
-            workers, 1, {"num_cpus": 0, "num_gpus": 1}
+            workers, 1, {"num_cpus": 0, "num_gpus": 1}, UNITS_PER_GPU_ACTOR
         )
     # On CPUs the networks cost several times the rest, so they get the cores.
     cpu_pool = Pool(cpu_actors(math.ceil(workers / 2)))
