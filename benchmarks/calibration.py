@@ -1,6 +1,6 @@
 """How often the verdicts and intervals are wrong, on simulated sweeps whose truth is known.
 
-    python benchmarks/calibration.py [--samples 21 77 240] [--trials 1000] [--decay 1]
+    python benchmarks/calibration.py [--samples 21 77 240] [--trials 1000] [--decay 1] [--real-set 21 240]
 
 Episodes have one to three cameras, which share most of their error. Everything is seeded.
 """
@@ -8,6 +8,7 @@ Episodes have one to three cameras, which share most of their error. Everything 
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -31,8 +32,10 @@ SHAPES = {
 class World:
     """Draws sweeps of `samples` clips. Features are Gaussian, with the decaying spectrum of a network's."""
 
-    def __init__(self, samples: int, rows: int = 1, dimensions: int = 400, decay: float = 1) -> None:
-        self.rng = np.random.default_rng([0, samples, rows])
+    def __init__(
+        self, samples: int, rows: int = 1, dimensions: int = 400, decay: float = 1, seed: int = 0
+    ) -> None:
+        self.rng = np.random.default_rng([seed, samples, rows])
         self.episodes = np.repeat(np.arange(samples), np.resize([3, 1, 2], samples))[:samples]
         self.samples = [Identity(id=f"{i:04}", episode=str(e)) for i, e in enumerate(self.episodes)]
         self.rows = rows
@@ -150,17 +153,49 @@ def set_power(world: World, trials: int) -> dict[str, float]:
     return {name: float(np.mean(events)) for name, events in found.items()}
 
 
+def real_set_rates(world: World, other: World, trials: int) -> dict[str, float]:
+    """Against a real set of the other's size, which is drawn anew with each sweep."""
+
+    def draw(*kinds: tuple[float, float]) -> dict[str, np.ndarray]:
+        """Each checkpoint's features have this scale and this shift, in standard deviations."""
+        scorer = SetScorer(FEATURES, world.samples, list(other.features()), other.samples)
+        found = [scorer(list(scale * world.features() + shift * world.spectrum)) for scale, shift in kinds]
+        return {name: np.array([scores[name][OVERALL].terms for scores in found]) for name in found[0]}
+
+    # Opposite shifts tie by symmetry, and only the real set's own chance sets them apart.
+    draws = [draw((1.1, 0.3), (1.1, 0.3), (1.1, -0.3), (1.1, 0.6), (1, 0)) for _ in range(trials)]
+    rates = {}
+    for name in ("frechet", "kernel"):
+        terms = np.array([each[name] for each in draws])
+        for title, row in (("ties", 1), ("opposite shifts", 2), ("twice the shift", 3)):
+            rates[f"{name}: {title} called different"] = np.mean([world.differs(t[[0, row]]) for t in terms])
+        rates[f"{name}: intervals cover the expected distance"] = world.coverage(
+            terms[:, 0], terms[:, 0].mean()
+        )
+    return rates | {"kernel: intervals cover zero for equal distributions": world.coverage(terms[:, 4], 0)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--samples", type=int, nargs="+", default=[21, 77, 240])
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--decay", type=float, default=1, help="feature k has variance 9 / k ** decay")
+    parser.add_argument(
+        "--shape", type=int, nargs=2, help="a clip's rows and features, in place of the usual"
+    )
+    parser.add_argument("--real-set", type=int, nargs="+", help="only study real sets, of these sizes")
     args = parser.parse_args()
+    shapes = {"{} rows of {} features a clip".format(*args.shape): args.shape} if args.shape else SHAPES
     for samples in args.samples:
-        studies = {"a mean": mean_rates(World(samples), 2 * args.trials)}
-        for title, shape in SHAPES.items():
-            rates = set_rates(World(samples, *shape, args.decay), args.trials)
-            studies[title] = rates | set_power(World(samples, *shape, args.decay), args.trials // 4)
+        studies = {} if args.real_set else {"a mean": mean_rates(World(samples), 2 * args.trials)}
+        for title, shape in shapes.items():
+            world = partial(World, rows=shape[0], dimensions=shape[1], decay=args.decay)
+            for size in args.real_set or ():
+                rates = real_set_rates(world(samples), world(size, seed=1), args.trials)
+                studies[f"{size} real clips, {title}"] = rates
+            if not args.real_set:
+                rates = set_rates(world(samples), args.trials)
+                studies[title] = rates | set_power(world(samples), args.trials // 4)
         for title, rates in studies.items():
             print(f"\n{samples} samples, {title}")
             for name, rate in rates.items():

@@ -39,9 +39,13 @@ class FeatureSet:
 
     array: str
     description: str
-    frechet: str
+    frechet: str | None = None
     kernel: str | None = None
     rank: str | None = None
+    # The kernel is (x·y / dimensions + offset) ** degree. This is its degree and its offset.
+    polynomial: tuple[int, float] = (3, 1)
+    # The Fréchet distance's covariances divide by the number of rows less this.
+    ddof: int = 1
 
     @property
     def names(self) -> list[str]:

@@ -13,12 +13,13 @@ class Protocol:
     # None stands for the reference's own length or size; without a reference, the generation's.
     window: int | None = None
     size: tuple[int, int] | None = None  # height, width
-    # The leading frames that the model was given. Per-frame metrics skip them.
+    # The leading frames that the model was given. Per-frame metrics skip them, unless told otherwise.
     context: int = 1
     # The part of each generated frame to keep: left, top, width and height as shares of the frame.
     crop: tuple[float, float, float, float] | None = None
     # What black and white are in arrays other than uint8.
     array_range: tuple[float, float] | None = None
+    count_context: bool = False
 
     def definition(self) -> dict[str, Any]:
         """Without later fields at their defaults, so that adding one changes no key."""

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ STORE_FORMAT = 1
 
 # NumPy reads an array's header with `ast`, which some releases of Python 3.11 break when threads overlap.
 NPY_HEADER_LOCK = threading.Lock()
+_NPY_START = np.lib.format.magic(1, 0)
 
 FROZEN = "(frozen)"
 REFERENCE = "(reference)"
@@ -27,6 +29,10 @@ COPY = "copy of the reference"
 
 # A record's array of this name and a column's is compared between a clip's seeds, which gives that column.
 BETWEEN_SEEDS = "between_seeds."
+
+# A record's array of this name and a feature set's has each row's first and last frame, where the rows are
+# consecutive segments. The set's distances are then also given along the horizon.
+SEGMENTS = "segments."
 
 # The tables' columns that are not scores.
 KEY_COLUMNS = ["checkpoint", "sample", "frame", "dataset", "embodiment", "robot", "episode"]
@@ -94,10 +100,30 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
+@lru_cache(1024)
+def _npy_layout(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """Records share a few headers, and parsing one takes longer than all the rest of reading it."""
+    with NPY_HEADER_LOCK:
+        return np.lib.format.read_array_header_1_0(io.BytesIO(header))
+
+
+def _npy_array(content: bytes) -> np.ndarray:
+    if not content.startswith(_NPY_START):
+        with NPY_HEADER_LOCK:
+            return np.lib.format.read_array(io.BytesIO(content))
+    start = len(_NPY_START) + 2 + int.from_bytes(content[len(_NPY_START) : len(_NPY_START) + 2], "little")
+    shape, is_fortran, dtype = _npy_layout(content[len(_NPY_START) : start])
+    return (
+        np.frombuffer(content, dtype, offset=start).reshape(shape, order="F" if is_fortran else "C").copy("K")
+    )
+
+
 def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
-        with NPY_HEADER_LOCK, np.load(io.BytesIO(content)) as archive:
-            arrays = dict(archive)
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            arrays = {
+                name.removesuffix(".npy"): _npy_array(archive.read(name)) for name in archive.namelist()
+            }
         text = arrays.pop("header").tobytes()
         header = json.loads(text)
     except (zipfile.BadZipFile, zlib.error, ValueError, KeyError, EOFError, OSError, RuntimeError) as error:

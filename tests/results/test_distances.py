@@ -9,7 +9,8 @@ from sklearn.metrics.pairwise import polynomial_kernel
 
 from wmscore.errors import Refused
 from wmscore.metrics import frechet, frechet_distance, kernel, kernel_distance
-from wmscore.metrics.frechet import FrechetReference
+from wmscore.metrics.frechet import FrechetReference, moments, outline
+from wmscore.metrics.matrix_roots import MatrixRoot
 
 
 def paired(rows, dimensions, seed=0):
@@ -24,6 +25,12 @@ def by_singular_values(x, y):
     return np.square(x.mean(0) - y.mean(0)).sum() + np.square(a).sum() + np.square(b).sum() - 2 * shared
 
 
+def with_influences(generated, real, most=1000):
+    """Of two lists of clips."""
+    reference = FrechetReference(moments(real), [outline(clip, most) for clip in real])
+    return reference.distance_and_influences(moments(generated), [outline(clip, most) for clip in generated])
+
+
 @pytest.mark.parametrize("module", [frechet, kernel])
 def test_the_docstrings_examples_hold(module):
     outcome = doctest.testmod(module)
@@ -31,12 +38,32 @@ def test_the_docstrings_examples_hold(module):
 
 
 def test_frechet_equals_the_matrix_square_root_across_blocks_and_panels():
-    x, y = paired(3500, 300)
+    x, y = paired(7000, 300)
     cov_x, cov_y = np.cov(x.T), np.cov(y.T)
     root = scipy.linalg.sqrtm(cov_x @ cov_y).real
     expected = np.square(x.mean(0) - y.mean(0)).sum() + np.trace(cov_x + cov_y - 2 * root)
-    reference = FrechetReference(np.split(y, 70))
-    assert reference.distance_and_influence(np.split(x, 70))[0] == pytest.approx(expected, rel=1e-8)
+    assert with_influences(np.split(x, 70), np.split(y, 70), 2)[0] == pytest.approx(expected, rel=1e-8)
+
+
+def test_the_moments_of_parts_add_up():
+    x = paired(60, 7)[0] + np.arange(60)[:, None]
+    whole = moments([x[:5], x[5:10]], [moments([x[10:30]]), moments([x[30:]])])
+    assert whole.scatter == pytest.approx(59 * np.cov(x.T)) and whole.mean == pytest.approx(x.mean(0))
+
+
+@pytest.mark.parametrize(("size", "rank", "decay"), [(1, 1, 0), (300, 300, 0), (300, 300, 3), (140, 9, 1)])
+def test_products_with_a_matrix_root_equal_those_by_eigenvectors(size, rank, decay):
+    rng = np.random.default_rng(0)
+    vectors, roots = (
+        np.linalg.qr(rng.normal(size=(size, rank)))[0],
+        50 / np.arange(1, rank + 1) ** (decay / 2),
+    )
+    a, b = vectors * roots @ rng.normal(size=(rank, 5)), rng.normal(size=(size, 4))
+    root = MatrixRoot(vectors * roots**2 @ vectors.T)
+    inverse, direct = root.forms(a.astype(np.float32), b.astype(np.float32))
+    assert root.trace == pytest.approx(roots.sum())
+    assert inverse == pytest.approx(1 / roots @ np.square(vectors.T @ a), rel=1e-4)
+    assert direct == pytest.approx(roots @ np.square(vectors.T @ b), rel=1e-4)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -54,23 +81,42 @@ def test_frechet_of_degenerate_sets():
     assert 0 <= frechet_distance(y, y) < 1e-9
     assert frechet_distance(np.zeros((3, 4)), np.full((3, 4), 2.0)) == 16
     frozen = np.repeat(x[:1], 12, axis=0)
-    value, influence = FrechetReference([y]).distance_and_influence([frozen])
-    assert value == pytest.approx(by_singular_values(frozen, y)) and np.isfinite(influence).all()
+    value, *influences = with_influences(np.split(frozen, 4), np.split(y, 4))
+    assert value == pytest.approx(by_singular_values(frozen, y)) and np.isfinite(influences).all()
 
 
-@pytest.mark.parametrize(("rows", "dimensions"), [(20, 50), (200, 10)])
-def test_influence_is_the_derivative_by_a_pairs_weight(rows, dimensions):
-    x, y = paired(rows, dimensions)
+def test_a_frechet_distance_near_zero_keeps_its_digits():
+    x, y = paired(900, 150)
+    near = y + 1e-3 * (x - y)
+    assert frechet_distance(near, y) == pytest.approx(by_singular_values(near, y), rel=1e-4)
 
-    def weighted(weights):
-        sides = [(side - weights @ side) * np.sqrt(weights * rows / (rows - 1))[:, None] for side in (x, y)]
-        shared = np.linalg.svd(sides[0] @ sides[1].T, compute_uv=False).sum()
-        return np.square(weights @ (x - y)).sum() + np.square(sides).sum() - 2 * shared
 
-    even, step = np.full(rows, 1 / rows), 1e-6
-    slopes = [(weighted(even + step * (np.eye(rows)[i] - even)) - weighted(even)) / step for i in range(5)]
-    influence = FrechetReference([y]).distance_and_influence([x])[1]
-    assert rows * influence[:5] == pytest.approx(slopes, rel=1e-3, abs=1e-3)
+@pytest.mark.parametrize(("counts", "rows", "dimensions"), [((20, 20), 1, 50), ((30, 12), 5, 10)])
+def test_influence_is_the_derivative_by_a_clips_weight(counts, rows, dimensions):
+    sides = [paired(count * rows, dimensions)[side] for side, count in enumerate(counts)]
+
+    def weighted(side, clip, step):
+        weights = [np.full(len(x), 1 / len(x)) for x in sides]
+        weights[side] += step * (np.repeat(np.eye(counts[side])[clip], rows) / rows - weights[side])
+        means = [w @ x for w, x in zip(weights, sides, strict=True)]
+        a, b = (
+            (x - mean) * np.sqrt(w * len(x) / (len(x) - 1))[:, None]
+            for x, mean, w in zip(sides, means, weights, strict=True)
+        )
+        shared = np.linalg.svd(a @ b.T, compute_uv=False).sum()
+        return np.square(means[0] - means[1]).sum() + np.square(a).sum() + np.square(b).sum() - 2 * shared
+
+    _, *influences = with_influences(*map(np.split, sides, counts))
+    for side, count in enumerate(counts):
+        slopes = [(weighted(side, clip, 1e-6) - weighted(side, clip, 0)) / 1e-6 for clip in range(5)]
+        assert count * influences[side][:5] == pytest.approx(slopes, rel=1e-3, abs=1e-3)
+
+
+def test_a_few_rows_of_a_smooth_clip_give_nearly_its_influence():
+    rng = np.random.default_rng(0)
+    real, drift = rng.normal(size=(2, 40, 1, 30)) + 0.1 * rng.normal(size=(2, 40, 49, 30)).cumsum(2)
+    exact, outlined = (sum(with_influences(list(real + drift / 2), list(real), most)[1:]) for most in (49, 8))
+    assert 0 < np.linalg.norm(outlined - exact) < 0.05 * np.linalg.norm(exact)
 
 
 def test_kernel_distance_leaves_out_pairs_of_one_episode():

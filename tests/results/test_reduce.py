@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -39,6 +41,28 @@ def test_the_order_of_samples_and_earlier_checkpoints_change_nothing():
     used = Reducer(FID, SAMPLES[::-1], records(0))
     used(records(2))
     assert used(records(1)).to_bytes() == Reducer(FID, SAMPLES, records(0))(records(1)).to_bytes()
+
+
+def test_groups_that_share_their_moments_keep_their_values_on_any_number_of_threads():
+    samples = [replace(s, robot="ab"[i % 2], embodiment="cd"[i > 5]) for i, s in enumerate(SAMPLES)]
+    real, generated = records(0), records(1)
+    alone, together = (Reducer(FID, samples, real, threads=threads)(generated) for threads in (1, 3))
+    assert alone.to_bytes() == together.to_bytes() and len(alone.sets["fid"]) == 5
+    for (level, name), found in alone.sets["fid"].items():
+        ids = [s.id for s in samples if getattr(s, level, "all") == name]
+        sides = (rows({id: side[id] for id in ids}) for side in (generated, real))
+        assert found.value == pytest.approx(frechet_distance(*sides))
+
+
+def test_a_large_kernel_distance_loses_nothing_to_float32():
+    samples, rng = [Identity(id=str(i), episode=str(i)) for i in range(130)], np.random.default_rng(0)
+    real = {s.id: Record(arrays={"rows": rng.random((8, 64), "f4")}) for s in samples}
+    near = {
+        id: Record(arrays={"rows": r.arrays["rows"] + 0.02 * rng.random((8, 64), "f4")})
+        for id, r in real.items()
+    }
+    expected = kernel_distance(rows(near), rows(real), np.repeat(range(130), 8))
+    assert Reducer(FID, samples, real)(near).sets["kid"][OVERALL].value == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_stored_reduction_holds_no_features_and_shows_damage():

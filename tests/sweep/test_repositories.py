@@ -37,6 +37,10 @@ def predicted(frames, model):
     return np.stack([cv2.GaussianBlur(np.ascontiguousarray(frame), (0, 0), 1.5) for frame in frames])
 
 
+def gray(frames):
+    return np.stack([cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames])[..., None]
+
+
 def run(root, command, expected):
     """Runs the command in that folder, as the manual has it."""
     with pytest.MonkeyPatch.context() as patch:
@@ -75,8 +79,8 @@ def test_ivideogpt_predictions(episodes, tmp_path):
             for seed in range(2):
                 both = np.concatenate([real[:6], noisy(predicted(real[:6], model), 4, seed)], 2)
                 path = animation(tmp_path / f"outputs/{model}/{number}/pred-samples-{seed}.gif", both, 250)
-                values.append(psnr(*np.split(decoded(path), 2, axis=2), context=2))
-            expected[model, str(number)] = np.mean(values)
+                values.append(psnr(*np.split(decoded(path), 2, axis=2), context=0))
+            expected[model, str(number)] = max(values)
     run(tmp_path, "--preset ivideogpt --generations outputs", expected)
     # One level of folders holds samples or checkpoints, as the truth in them shows.
     one_model = {pair: value for pair, value in expected.items() if pair[0] == "sharp"}
@@ -96,7 +100,7 @@ def test_ivideogpt_in_training(episodes, tmp_path):
             )
             path = tmp_path / f"log/images/val-samples-{step}/val-samples-{step}-{number}.gif"
             parts = np.split(decoded(animation(path, stacked, 250)), 3, axis=1)
-            expected[str(step), str(number)] = psnr(*parts[:2], context=2)
+            expected[str(step), str(number)] = psnr(*parts[:2], context=0)
     run(tmp_path, "--preset ivideogpt --generations log", expected)
 
 
@@ -117,7 +121,7 @@ def test_irasim(episodes, tmp_path):
                 encode(tmp_path / f"checkpoints/{step}/test_sample_videos/{name}.mp4", generated, rate=4)
                 pictures(tmp_path / f"checkpoints/{step}/test_sample_frames/{name}", generated[1:3])
                 encode(tmp_path / f"truth/{name}.mp4", real[start:][:16])
-                expected[step, f"{number}@{start}"] = psnr(real[start:][:16], generated)
+                expected[step, f"{number}@{start}"] = psnr(gray(real[start:][:16]), gray(generated))
     results = run(tmp_path, "--preset irasim --benchmark bridge --generations checkpoints", expected)
     assert {row["episodes"] for row in results.summary.to_pylist()} == {2}
     by_window = {(step, id.replace("@", "/0@")): value for (step, id), value in expected.items()}

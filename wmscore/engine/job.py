@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
+
+from natsort import natsort_key
 
 from wmscore import storage
 from wmscore.engine.options import NetworkOptions, OutputOptions, PoolOptions, ProtocolOptions
@@ -35,6 +38,8 @@ class Job:
     # The checkpoint and the seed that such a name stands for.
     seeds: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     best_seed: bool = False
+    # What feature sets are compared with in place of the samples' references.
+    real_set: Sequence[Sample] = ()
     protocol: Protocol = field(default_factory=Protocol)
     baselines: bool = True
     device: str = "cpu"
@@ -63,6 +68,15 @@ class Job:
         return [*(f"{name} was left out: {why}." for name, why in self.left_out.items()), *self.remarks]
 
 
+def _lack_of(requirement: str) -> str | None:
+    package, _, oldest = requirement.partition(">=")
+    if not find_spec(package):
+        return f"it needs the package {requirement}, which is not installed"
+    if oldest and natsort_key(version(package)) < natsort_key(oldest):
+        return f"it needs {package} {oldest} or later, and {version(package)} is installed"
+    return None
+
+
 def build_job(
     settings: MetricOptions,
     metrics: Sequence[Metric],
@@ -77,14 +91,16 @@ def build_job(
     device = choose_device(networks.device) if any(metric.used_networks for metric in metrics) else "cpu"
     named, left_out = [metric.name for metric in settings.choice.named], dict(settings.choice.broken)
     for metric in metrics:
-        if absent := next((package for package in metric.packages if not find_spec(package)), None):
-            left_out[metric.name] = f"it needs the package {absent}, which is not installed"
+        if lack := next(filter(None, map(_lack_of, metric.packages)), None):
+            left_out[metric.name] = lack
             if metric.name in named:
                 raise Refused(f"{metric.name} cannot run: {left_out[metric.name]}")
         elif device == "cpu" and metric.core_seconds > _SLOW_CORE_SECONDS and metric.name not in named:
             left_out[metric.name] = "without a GPU it takes minutes a clip. --metrics can name it"
     metrics = [*settings.registry.checks, *(metric for metric in metrics if metric.name not in left_out)]
     check_rank_by(verdict, metrics)
+    if getattr(settings, "real_set", None) and not any(metric.has_real_set for metric in metrics):
+        raise Refused("--real-set serves the distances between sets, and none of these metrics has one")
     if store is None:
         output = OutputOptions.of(settings)
         storage.check_writable(output.out)

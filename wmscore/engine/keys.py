@@ -3,7 +3,7 @@
 Keys are a stored format. A change here makes every user compute everything again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from wmscore import storage
 from wmscore.engine.job import Job
@@ -19,9 +19,10 @@ from wmscore.storage.versions import versions
 class Keys:
     def __init__(self, job: Job) -> None:
         fields = {name: scorer.sample_fields for name, scorer in job.scorers.items()}
-        values = [getattr(s, field) for field in set().union(*fields.values()) for s in job.samples]
+        samples = [*job.samples, *job.real_set]
+        values = [getattr(s, field) for field in set().union(*fields.values()) for s in samples]
         values += [source for found in job.generations.values() for source in found.values()]
-        self._versions = versions(file for value in values for file in files_in(value))
+        self.versions = versions(file for value in values for file in files_in(value))
         # A protocol's name is only a label for its settings.
         protocol = job.protocol.definition() | {"name": ""}
         metrics = {name: digest(name, scorer.identity(), protocol) for name, scorer in job.scorers.items()}
@@ -31,7 +32,7 @@ class Keys:
                 name: digest(metrics[name], [self._version(getattr(sample, field)) for field in fields[name]])
                 for name in metrics
             }
-            for sample in job.samples
+            for sample in samples
         }
         # A file that holds its own truth is compared with itself.
         self.references: References = {
@@ -45,12 +46,12 @@ class Keys:
         }
         self._context = job.protocol.context
         self._groupings = {
-            s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot, *s.groups)) for s in job.samples
+            s.id: digest((s.id, s.episode, s.dataset, s.embodiment, s.robot, *s.groups)) for s in samples
         }
         self._seed_rule = "best" if job.best_seed else "mean"
 
     def _version(self, value: object) -> object:
-        found: list[object] = [self._versions[file.uri] for file in files_in(value)]
+        found: list[object] = [self.versions[file.uri] for file in files_in(value)]
         # Only a part of a file adds to its version.
         part = value.definition() if isinstance(value, Source | States) else None
         return [*found, part] if part else found or value
@@ -73,11 +74,21 @@ class Keys:
         keys = {name: f"scores/{name}/{digest(contexts[name], clip)}.npz" for name in metrics}
         return digest(sample, contexts, clip), keys
 
-    def of_reduction(self, metric: str, samples: Sequence[str], records: Sequence[Sequence[str]]) -> str:
-        """`records` has each sample's keys, one for each seed."""
+    def of_real_set(self, records: Mapping[str, str]) -> str:
+        """Of its clips' records of one metric, by their ids."""
+        return digest([(key, self._groupings[id]) for id, key in records.items()])
+
+    def of_reduction(
+        self,
+        metric: str,
+        samples: Sequence[str],
+        records: Sequence[Sequence[str]],
+        real_set: str | None = None,
+    ) -> str:
+        """`records` has each sample's keys, one for each seed. `real_set` is from `of_real_set`."""
         merged = [own[0] if len(own) == 1 else [self._seed_rule, *own] for own in records]
         # A record's key covers its reference's version, and so the reference's features too.
-        members = merged, [self._groupings[id] for id in samples]
+        members = merged, [self._groupings[id] for id in samples], *filter(None, [real_set])
         return f"reductions/{metric}/{digest(reduce.VERSION, members)}.npz"
 
 

@@ -10,6 +10,7 @@ from wmscore.errors import Refused
 from wmscore.options import AnyCase, Commas, Options, Uri, split_at
 from wmscore.protocol import PROTOCOLS, Protocol
 from wmscore.results.options import VerdictOptions
+from wmscore.scorers.base import Metric
 from wmscore.scorers.registry import MetricOptions
 
 BATCH_SIZES = {"cpu": 4, "cuda": 64}
@@ -45,6 +46,7 @@ class ProtocolOptions(Options):
     context: int = Field(
         1, ge=0, description="Leading frames that the model was given; per-frame metrics skip them."
     )
+    count_context: bool = Field(False, description="Count the context frames in per-frame scores after all.")
     crop: Annotated[tuple[Share, Share, Share, Share], Commas] | None = Field(
         None,
         description="Keep LEFT,TOP,WIDTH,HEIGHT of each generated frame: 0.5,0,0.5,1 is the right half.",
@@ -55,7 +57,8 @@ class ProtocolOptions(Options):
 
     def protocol_for(self, default: str = "native") -> Protocol:
         named = PROTOCOLS[self.protocol or default]
-        protocol = replace(named, **self.model_dump(include={"window", "size", "context"}, exclude_none=True))
+        changes = self.model_dump(include={"window", "size", "context", "count_context"}, exclude_none=True)
+        protocol = replace(named, **changes)
         if protocol.window and protocol.context >= protocol.window:
             raise Refused(
                 f"a context of {protocol.context} frames leaves none of the {protocol.window} to score"
@@ -122,3 +125,12 @@ class ScoringOptions(VerdictOptions, NetworkOptions, ProtocolOptions, MetricOpti
     topic: ClassVar[str] = MetricOptions.topic
 
     baselines: bool = Field(True, description="Also score the (frozen) and (reference) baselines.")
+    real_set: Uri | None = Field(
+        None,
+        description="Real clips for the distances between sets, in any form that a benchmark may have. "
+        "They need not be the generations' pairs, and the generations then need no benchmark.",
+    )
+
+    def configured(self, metric: Metric) -> Metric:
+        metric = super().configured(metric)
+        return metric.against_a_real_set() if self.real_set else metric

@@ -7,6 +7,7 @@ from typing import Literal
 
 from wmscore.engine.job import Job
 from wmscore.engine.keys import Keys
+from wmscore.engine.real_set import ID_PREFIX
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
 from wmscore.schema import FROZEN, REFERENCE, Outcome
@@ -50,7 +51,8 @@ def _applies(metric: Metric, sample: Sample, role: Role, baselines: bool) -> boo
         return True
     if role == "frozen":
         return baselines and bool(metric.score_names)
-    return bool(metric.feature_sets) or (baselines and any(not c.uses_reference for c in metric.columns))
+    is_one_side = bool(metric.feature_sets) and not metric.has_real_set
+    return is_one_side or (baselines and any(not c.uses_reference for c in metric.columns))
 
 
 class Plan:
@@ -64,6 +66,16 @@ class Plan:
         self.tasks = {
             (task.checkpoint, sample.id): task for sample in job.samples for task in self._tasks_of(sample)
         }
+        self.real_clips = {clip.id: clip for clip in job.real_set}
+        # By the clip's id. They belong to no checkpoint, and so to no outcome.
+        self.real_tasks = dict(self._real_tasks())
+
+    def _real_tasks(self) -> Iterator[tuple[str, Task]]:
+        for clip in self.real_clips.values():
+            names = [n for n, m in self.job.scorers.items() if m.has_real_set and clip.has(m.needs)]
+            if names and clip.video and not clip.problem:
+                id, keys = self.keys.of_clip(clip.id, "reference", clip.video, names)
+                yield clip.id, Task(id, REFERENCE, "reference", clip.video, keys)
 
     def _tasks_of(self, sample: Sample) -> Iterator[Task]:
         clips: list[tuple[str, Role, Source]] = [
@@ -90,11 +102,11 @@ class Plan:
         """The work that makes the `absent` records: a few checkpoints at a time, so they finish whole."""
         waiting: dict[str, list[tuple[str, Task]]] = defaultdict(list)
         seen = set(failures)
-        for (checkpoint, sample), task in self.tasks.items():
+        for sample, task in self.every_task():
             keys = {name: key for name, key in task.keys.items() if key in absent and key not in failures}
             if keys and task.id not in seen:
                 seen.add(task.id)
-                waiting[checkpoint].append((sample, replace(task, keys=keys)))
+                waiting[task.checkpoint].append((sample.id, replace(task, keys=keys)))
         names = [name for name in self._names if name in waiting]
         # Small sweeps are cut finer, to give each worker two units.
         size = max(1, min(MOST_CHECKPOINTS_PER_UNIT, sum(len(waiting[n]) for n in names) // (2 * workers)))
@@ -107,8 +119,8 @@ class Plan:
         for tasks in group:
             for sample, task in tasks:
                 by_sample[sample].append(task)
-        for sample in sorted(by_sample):
-            yield Unit(self.samples[sample], by_sample[sample], self.keys.contexts[sample])
+        for id in sorted(by_sample):
+            yield Unit(self.samples.get(id) or self.real_clips[id], by_sample[id], self.keys.contexts[id])
 
     def outcomes(self, failures: Failures) -> dict[tuple[str, str], Outcome]:
         """By checkpoint and sample. Baselines are there where they apply."""
@@ -148,6 +160,28 @@ class Plan:
                 for metric in task.keys:
                     members[checkpoint, metric].add(sample)
         return {pair: tuple(sorted(samples)) for pair, samples in members.items()}
+
+    def every_task(self) -> Iterator[tuple[Sample, Task]]:
+        """The real set's too."""
+        yield from ((self.samples[id], task) for (_, id), task in self.tasks.items())
+        yield from ((self.real_clips[id], task) for id, task in self.real_tasks.items())
+
+    def on_real_set(self, failures: Failures) -> tuple[dict[str, object], list[str]]:
+        """Its entry in run.json, and a warning of the clips that are left out."""
+        if not self.real_tasks:
+            return {}, []
+        reasons = {id: clip.problem for id, clip in self.real_clips.items() if clip.problem}
+        for id, task in self.real_tasks.items():
+            if failed := [key for key in (task.id, *task.keys.values()) if key in failures]:
+                reasons[id] = str(failures[failed[0]].reason)
+        used = [task.source for id, task in self.real_tasks.items() if id not in reasons]
+        size = sum({file.uri: file.size for source in used for file in source.files}.values())
+        entry = {"clips": len(used), "left_out": len(reasons), "bytes": size}
+        return {"real_set": entry}, [
+            f"The real set is without {len(reasons)} of its {len(self.real_clips)} clips, such as "
+            f"{id.removeprefix(ID_PREFIX)}: {reasons[id]}."
+            for id in sorted(reasons)[:1]
+        ]
 
     def duplicate_checkpoints(self) -> Iterator[str]:
         first_with: dict[tuple[str, ...], str] = {}

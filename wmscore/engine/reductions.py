@@ -1,7 +1,7 @@
 """Each checkpoint's records of a metric, reduced once and stored under a key made of its members' keys."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache, partial
 from threading import Lock
@@ -41,25 +41,30 @@ class Batch:
     # By key, what stands for a record whose metric raised. The next run tries again, so it is never stored.
     stand_ins: Mapping[str, Record] = field(default_factory=dict)
     best_seed: bool = False
+    # The clips that the reference keys are of, where those are not the samples.
+    real_set: Sequence[Identity] | None = None
 
     def parts(self, size: int) -> Iterator[Self]:
         members = list(self.members.items())
         return (replace(self, members=dict(members[i : i + size])) for i in range(0, len(members), size))
 
-    def calls(self) -> list[Callable[[], Reduced]]:
-        """One for each reduction. They may run side by side, and share the work on the reference."""
-        lock = Lock()
+    def calls(self, threads: int = 1) -> list[Callable[[], Reduced]]:
+        """One for each reduction, to run on that many threads. They share the work on the reference."""
+        lock, each = Lock(), max(threads // len(self.members), 1)
 
         @cache
         def shared() -> tuple[Reducer, set[str]]:
-            references, lost = self._read(self.reference_keys)
+            references, lost = self._read(
+                self.reference_keys, self.samples if self.real_set is None else self.real_set
+            )
             real = {id: records[0] for id, records in references.items()}
-            return Reducer(self.metric, self.samples, real, self.best_seed), lost
+            reducer = Reducer(self.metric, self.samples, real, self.best_seed, self.real_set, each)
+            return reducer, lost
 
         def reduced(key: str) -> Reduced:
             if self.metric.feature_sets:
                 release_freed_memory()
-            records, lost = self._read(self.members[key])
+            records, lost = self._read(self.members[key], self.samples)
             with lock:
                 reducer, lost_references = shared()
             if lost or lost_references:
@@ -71,10 +76,12 @@ class Batch:
 
         return [partial(reduced, key) for key in self.members]
 
-    def _read(self, keys: Sequence[str | Sequence[str]]) -> tuple[dict[str, list[Record]], set[str]]:
+    def _read(
+        self, keys: Sequence[str | Sequence[str]], samples: Sequence[Identity]
+    ) -> tuple[dict[str, list[Record]], set[str]]:
         """The records by sample, or else the keys of those that are damaged or gone."""
         records, lost = read_records(self.store, _flat(keys), self.stand_ins)
-        by_sample = () if lost else zip(self.samples, keys, strict=False)
+        by_sample = () if lost else zip(samples, keys, strict=False)
         return {sample.id: [records[key] for key in _flat([own])] for sample, own in by_sample}, lost
 
 
@@ -86,16 +93,28 @@ def read_records(
     store: Store, keys: Sequence[str], stand_ins: Mapping[str, Record]
 ) -> tuple[dict[str, Record], set[str]]:
     """The records by key, and the keys of those that are damaged or gone."""
-    found = storage.concurrently(lambda key: stand_ins.get(key) or store.get(key, Record.from_bytes), keys)
+
+    def read(key: str) -> Record | None:
+        return stand_ins.get(key) or store.get(key, Record.from_bytes)
+
+    # On a disk, threads would only take turns, at twice the cost.
+    found = storage.concurrently(read, keys) if storage.is_remote(store.uri) else map(read, keys)
     records = {key: record for key, record in zip(keys, found, strict=True) if record}
     return records, set(keys) - records.keys()
 
 
 def stand_ins_for(plan: Plan, failures: Failures) -> dict[str, Record]:
     """The nulls count against the checkpoint, lest it be ranked on only the clips that a metric bears."""
+    # A real clip that fails whole fails no pair, so its records need stand-ins too.
+    failures = failures | {
+        key: failures[task.id]
+        for task in plan.real_tasks.values()
+        if task.id in failures
+        for key in task.keys.values()
+    }
     return {
         key: plan.job.scorers[metric].unmeasured(Null(str(failures[key].reason), own_fault=True))
-        for task in (plan.tasks.values() if failures else ())
+        for _, task in (plan.every_task() if failures else ())
         for metric, key in task.keys.items()
         if key in failures
     }
@@ -107,6 +126,20 @@ class Reductions:
     def __init__(self, plan: Plan, reduce: Callable[[list[Batch]], list[Reduced]]) -> None:
         self._plan, self._reduce = plan, reduce
         self._known: dict[str, Reduction | None] = {}
+        self._real = self._real_records(())
+
+    def _real_records(self, failed: Collection[str]) -> dict[str, dict[str, str]]:
+        """By metric and clip, the keys of the real set's records. It does without those that failed."""
+        tasks = self._plan.real_tasks.items()
+        return {
+            name: {
+                id: task.keys[name]
+                for id, task in tasks
+                if name in task.keys and task.keys[name] not in failed
+            }
+            for name, scorer in self._plan.job.scorers.items()
+            if scorer.has_real_set
+        }
 
     def absent_records(self) -> set[str]:
         """A stored reduction stands for its records, so a rerun lists none of them."""
@@ -121,6 +154,7 @@ class Reductions:
 
     def of(self, requests: Sequence[Request], stand_ins: Mapping[str, Record]) -> dict[Request, Reduction]:
         """Reads them from the store, and makes those that are not there."""
+        self._real = self._real_records(stand_ins)
         keys = dict(zip(requests, self._look_up(requests), strict=True))
         waiting: dict[tuple[str, tuple[str, ...]], dict[str, Request]] = defaultdict(dict)
         for request, key in keys.items():
@@ -135,7 +169,11 @@ class Reductions:
         return {request: reduction for request, key in keys.items() if (reduction := self._known[key])}
 
     def _look_up(self, requests: Sequence[Request]) -> list[str]:
-        keys = [self._plan.keys.of_reduction(r.metric, r.samples, self._record_keys(r)) for r in requests]
+        real = {metric: self._plan.keys.of_real_set(records) for metric, records in self._real.items()}
+        keys = [
+            self._plan.keys.of_reduction(r.metric, r.samples, self._record_keys(r), real.get(r.metric))
+            for r in requests
+        ]
         new = list(set(keys) - self._known.keys())
         found = storage.concurrently(lambda key: self._plan.job.store.get(key, Reduction.from_bytes), new)
         self._known |= zip(new, found, strict=True)
@@ -146,6 +184,8 @@ class Reductions:
         return [[task.keys[metric] for task in self._plan.tasks_of(checkpoint, id)] for id in samples]
 
     def _reference_keys(self, request: Request) -> list[str]:
+        if request.metric in self._real:
+            return list(self._real[request.metric].values())
         has_sets = self._plan.job.scorers[request.metric].feature_sets
         return _flat(self._record_keys(request._replace(checkpoint=REFERENCE))) if has_sets else []
 
@@ -161,4 +201,7 @@ class Reductions:
             {key: self._record_keys(request) for key, request in requests.items()},
             stand_ins,
             self._plan.job.best_seed,
+            [self._plan.real_clips[id].identity for id in self._real[first.metric]]
+            if scorer.has_real_set
+            else None,
         )

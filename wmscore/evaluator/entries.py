@@ -7,6 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from wmscore.engine.plan import Failures
+from wmscore.engine.real_set import Shape
 from wmscore.errors import Refused
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
@@ -21,6 +22,8 @@ class Entry:
     # Both know their files by a hash alone.
     sample: Sample
     source: Source
+    # As it was scored, where a real set must be cut to that.
+    shape: Shape | None
     # Of its records and its baselines'; and among them, those that hold for any later generation too.
     keys: Sequence[str]
     lasting_keys: Sequence[str]

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections import ChainMap, defaultdict
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -15,12 +15,14 @@ from wmscore.engine.job import build_job
 from wmscore.engine.keys import reference_key
 from wmscore.engine.options import ScoringOptions
 from wmscore.engine.plan import Plan
+from wmscore.engine.real_set import Shape, fitted, read_real_set, shape_of, usual
 from wmscore.errors import Refused
 from wmscore.evaluator.arguments import pairs_of
 from wmscore.evaluator.entries import Entry, check_same_sample, counted_once, without_content
 from wmscore.inputs.generations import Generations, check_checkpoint_names
 from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source
+from wmscore.inputs.video import Clip, Generation
 from wmscore.report.folder import Results
 from wmscore.storage.store import Store
 
@@ -57,6 +59,9 @@ class Evaluator:
             store=Store(""),
             baselines=chosen.baselines,
         )
+        self._real_set = read_real_set(chosen.real_set) if chosen.real_set else []
+        # Of the real set's records, which outlast a round.
+        self._real_keys: list[str] = []
         self._entries: list[Entry] = []
         # The samples that were given an id, and each checkpoint's generation of them.
         self._samples: dict[str, Sample] = {}
@@ -138,8 +143,7 @@ class Evaluator:
         plan = Plan(job)
         keys = {key: (task.role, name) for task in plan.tasks.values() for name, key in task.keys.items()}
         absent = {key for key in keys if not storage.find(job.store.uri_of(key))}
-        on_named_gpu = self._gpu is not None and job.device == "cuda"
-        with sys.modules["torch"].cuda.device(self._gpu) if on_named_gpu else nullcontext():
+        with self._on_its_gpu():
             failures = self._executor.score(job, plan.units(absent, {}))
         for task in plan.tasks.values():
             if task.id in failures and not (may_fail and task.role == "generation"):
@@ -152,11 +156,17 @@ class Evaluator:
             checkpoint=checkpoint,
             sample=without_content(sample),
             source=without_content(source),
+            shape=self._shape_of(sample, source),
             keys=list(keys),
             lasting_keys=lasting,
             failure=failures.get(plan.tasks[checkpoint, sample.id].id),
             errors={key: failures[key] for key in keys.keys() & failures.keys()},
         )
+
+    def _shape_of(self, sample: Sample, source: Source) -> Shape | None:
+        """A generation that has a reference takes that one's length and size."""
+        kind = Clip if sample.video else Generation
+        return shape_of(sample.video or source, self._job.protocol, kind) if self._real_set else None
 
     def _unmet(self, samples: list[Sample]) -> list[str]:
         needs = {name: self._job.scorers[name].needs for name in self._named or self._job.scorers}
@@ -179,14 +189,23 @@ class Evaluator:
         for entry in entries:
             generations[entry.checkpoint][entry.sample.id] = entry.source
         remarks = self._unmet(samples) if self._named else []
-        job = replace(self._job, store=self._store, samples=samples, generations=generations, remarks=remarks)
+        real_set, said = fitted(self._real_set, usual(entry.shape for entry in entries), self._job.protocol)
+        job = replace(self._job, store=self._store, samples=samples, generations=generations)
+        job = replace(job, real_set=real_set, remarks=[*remarks, *said])
         driver, plan = Driver(self._executor), Plan(job)
+        tasks = plan.real_tasks.values()
+        self._real_keys = [key for t in tasks for name, key in t.keys.items() if not job.scorers[name].code]
         driver.computed = {task.id for task in plan.tasks.values()}
         for entry in entries:
             driver.failures |= entry.errors
             if entry.failure:
                 driver.failures[plan.tasks[entry.checkpoint, entry.sample.id].id] = entry.failure
-        return driver.results(job)
+        with self._on_its_gpu():
+            return driver.results(job)
+
+    def _on_its_gpu(self) -> AbstractContextManager[object]:
+        is_named = self._gpu is not None and self._job.device == "cuda"
+        return sys.modules["torch"].cuda.device(self._gpu) if is_named else nullcontext()
 
     def _gathered(self) -> list[list[Entry]]:
         """Every rank's entries. Their records come into this rank's store."""
@@ -201,7 +220,8 @@ class Evaluator:
 
     def reset(self) -> None:
         """Forgets every clip. The networks stay loaded, and the real clips' features are kept for a round."""
-        lasting = {self._store.uri_of(key) for entry in self._entries for key in entry.lasting_keys}
+        keys = [*self._real_keys, *(key for entry in self._entries for key in entry.lasting_keys)]
+        lasting = set(map(self._store.uri_of, keys))
         # A reset before a round as well as after it must not cost the real clips' records.
         for file in storage.list_files(self._store.uri).values() if self._entries else ():
             if file.uri not in lasting:

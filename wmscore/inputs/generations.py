@@ -160,6 +160,9 @@ class Pairing:
             folder, name = posixpath.split(path)
             name, seed = path_and_seed(name)
             attempts = [(posixpath.join(folder, name).rstrip("/"), seed)]
+            # In CHECKPOINT/seed0001, as a model without a prompt writes it, nothing else names the sample.
+            if not (name or "/" in folder or self._tiles):
+                attempts = [(path, None)]
         boxes: Mapping[str | None, Box | None] = self._tiles.generated if self._tiles else {None: None}
         for camera, box in boxes.items():
             for attempt, seed in attempts:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import closing, suppress
-from functools import cached_property
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+
+# Python 3.11's own holds one lock for all instances, so threads would decode in turn, or wait on each other.
+from propcache import cached_property
 
 from wmscore.errors import BadInput
 from wmscore.inputs.frames import Frame
@@ -50,7 +52,7 @@ class Clip:
         """With a `reference`, it takes that one's length and size."""
         self.source = source
         self._reference = reference
-        self._protocol = protocol
+        self.protocol = protocol
         self._heartbeat = heartbeat
         self.remembered: dict[Hashable, Any] = {}
 
@@ -81,7 +83,7 @@ class Clip:
         """Height and width of the frames that are scored."""
         if self._reference:
             return self._reference.size
-        return self._protocol.size or self.first_frame().shape[:2]
+        return self.protocol.size or self.first_frame().shape[:2]
 
     @cached_property
     def length(self) -> int:
@@ -115,7 +117,7 @@ class Clip:
 
     def companion(self, source: Source) -> "Clip":
         """Another clip of this one's length and size, such as its mask."""
-        return Clip(source, self._protocol, self, self._heartbeat)
+        return Clip(source, self.protocol, self, self._heartbeat)
 
     def preload(self) -> None:
         """Decodes a short clip ahead of its use."""
@@ -140,12 +142,12 @@ class Clip:
 
     @property
     def _window(self) -> int | None:
-        return self._reference.length if self._reference else self._protocol.window
+        return self._reference.length if self._reference else self.protocol.window
 
     @cached_property
     def _kept(self) -> np.ndarray | None:
         held = None if isinstance(self, Frozen) else self.source.frames
-        if held is not None and held.shape[1:3] == self.size and not self._protocol.crop:
+        if held is not None and held.shape[1:3] == self.size and not self.protocol.crop:
             return held[: self._window] if len(held) >= (self._window or 1) else None
         # Reading begins first, since it tells the size: a second look would have to seek again.
         first = next(rest := self._read())
@@ -159,7 +161,7 @@ class Clip:
         # Imported late, here and below: --help imports this module along with every metric.
         from wmscore.inputs.decoding import decode
 
-        return closing(decode(self.source, self._protocol.array_range))
+        return closing(decode(self.source, self.protocol.array_range))
 
     def _read(self) -> Iterator[np.ndarray]:
         import cv2
@@ -214,7 +216,7 @@ class Generation(Clip):
 
     @property
     def crop(self) -> Box | None:
-        return self._protocol.crop
+        return self.protocol.crop
 
     def cropped(self, frame: Frame) -> np.ndarray:
         return cropped(frame.pixels, self.crop)
@@ -224,8 +226,8 @@ class Frozen(Clip):
     """The context, and then its last frame repeated: what a model that predicts no change would generate."""
 
     def __init__(self, reference: Clip) -> None:
-        super().__init__(reference.source, reference._protocol, reference, reference._heartbeat)
-        self._given = list(islice(reference.frames(), max(self._protocol.context, 1)))
+        super().__init__(reference.source, reference.protocol, reference, reference._heartbeat)
+        self._given = list(islice(reference.frames(), max(self.protocol.context, 1)))
         self.still = len(self._given) == 1
 
     def _read(self) -> Iterator[np.ndarray]:

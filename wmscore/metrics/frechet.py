@@ -2,20 +2,23 @@
 
     d = ‖μx − μy‖² + tr Σx + tr Σy − 2 tr (Σx Σy)^½
 
-With X and Y centred, the last trace is the sum of the singular values of X Yᵀ over the root of both
-sides' N − 1. That holds for fewer rows than dimensions too, where a matrix square root goes complex.
+With Σy = Rᵀ R, the last trace is that of the root of R Σx Rᵀ, which is symmetric. That holds for fewer rows
+than dimensions too, where the root of Σx Σy goes complex.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from operator import iadd
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
 from wmscore.errors import Refused
-from wmscore.metrics.arguments import Array, as_floats, check_finite, squared_norms
+from wmscore.metrics import lapack
+from wmscore.metrics.arguments import Array, as_floats, check_finite
+from wmscore.metrics.matrix_roots import MatrixRoot
 
-_BLOCK_ROWS = 3072
+_BLOCK_ROWS = 6144
 _PANEL_ROWS = 256
 
 
@@ -28,106 +31,153 @@ def feature_rows(name: str, features: Array) -> np.ndarray:
     return rows
 
 
-def _mean(clips: Sequence[np.ndarray]) -> np.ndarray:
-    return np.sum([rows.sum(axis=0, dtype=np.float64) for rows in clips], axis=0) / sum(map(len, clips))
+class Moments(NamedTuple):
+    """Of a set of rows. Those of parts add up to those of the whole, so each row is multiplied once."""
+
+    size: int
+    mean: np.ndarray
+    # The sum of the centred rows' outer products.
+    scatter: np.ndarray
 
 
-def _centred(clips: Sequence[np.ndarray], mean: np.ndarray, columns: np.ndarray) -> Iterator[np.ndarray]:
-    """These columns of the centred rows, in blocks: all of FID's rows at once would take 200 MB a copy."""
-    step = max(_BLOCK_ROWS // max(map(len, clips)), 1)
+def moments(clips: Sequence[np.ndarray], parts: Sequence[Moments] = ()) -> Moments:
+    """Of the clips, each a finite array of (rows, dimensions), together with the parts."""
+    if len(parts) == 1 and not clips:
+        return parts[0]
+    size = sum(map(len, clips)) + sum(part.size for part in parts)
+    sums = [rows.sum(axis=0, dtype=np.float64) for rows in clips] + [part.size * part.mean for part in parts]
+    mean = np.sum(sums, axis=0) / size
+    return Moments(size, mean, reduce(iadd, _scatters(clips, parts, mean)))
+
+
+def _scatters(
+    clips: Sequence[np.ndarray], parts: Sequence[Moments], mean: np.ndarray
+) -> Iterator[np.ndarray]:
+    """They add up to the scatter about the mean. The first is a new array."""
+    # In blocks: all of FID's rows at once would take 200 MB.
+    step = max(_BLOCK_ROWS // max(map(len, clips), default=1), 1)
     for first in range(0, len(clips), step):
-        yield np.concatenate(clips[first : first + step]).take(columns, axis=1) - mean[columns]
+        block = np.concatenate(clips[first : first + step], dtype=np.float64)
+        block -= mean
+        yield block.T @ block
+    if parts:
+        offsets = np.array([part.mean - mean for part in parts])
+        yield offsets.T * [part.size for part in parts] @ offsets
+        yield from (part.scatter for part in parts)
 
 
-class _Projection(NamedTuple):
-    shift: np.ndarray
-    # For each centred row: its squared norm, and its product with the shift of the mean.
-    norms: np.ndarray
-    along_shift: np.ndarray
-    # X Rᵀ, which is X Yᵀ but for a rotation: in float32 blocks, and its Gram matrix in float64.
-    blocks: list[np.ndarray]
-    gram: np.ndarray
+class Outline(NamedTuple):
+    """What stands for a clip in the influences: its mean, and a few rows that have its scatter."""
+
+    size: int
+    mean: np.ndarray
+    contrasts: np.ndarray
+
+
+@lru_cache(64)
+def _contrasts(size: int, count: int) -> np.ndarray:
+    """The cosines over time, dealt to `count` rows and added up with random signs.
+
+    With a row for each, a clip's scatter is kept exactly. With fewer, it is kept on average: the error makes
+    an interval wider, and is small where the rows change slowly, as the frames of a clip do.
+    """
+    frequencies = np.arange(1, size)
+    cosines = np.sqrt(2 / size) * np.cos(np.pi / size * np.outer(frequencies, np.arange(size) + 0.5))
+    signs = np.random.RandomState(0).choice([-1, 1], size - 1)
+    dealt = np.arange(count)[:, None] == (frequencies - 1) % max(count, 1)
+    return ((dealt * signs) @ cosines).astype(np.float32)
+
+
+def outline(rows: np.ndarray, most: int) -> Outline:
+    """In at most that many rows, counting the mean. It is exact where the clip has no more."""
+    moved = np.subtract(rows, rows[0], dtype=np.result_type(rows, np.float32)).astype(np.float32, copy=False)
+    contrasts = _contrasts(len(rows), min(len(rows), most) - 1) @ moved
+    return Outline(len(rows), rows.mean(axis=0, dtype=np.float64), contrasts)
+
+
+class _Spread:
+    """Outlines as columns whose outer products add up to their set's scatter, in an order of dimensions."""
+
+    def __init__(self, outlines: Sequence[Outline], mean: np.ndarray, order: np.ndarray) -> None:
+        self._sizes = np.array([each.size for each in outlines])
+        self._offsets = np.array([each.mean for each in outlines]) - mean
+        rows = [np.sqrt(self._sizes)[:, None] * self._offsets, *(each.contrasts for each in outlines)]
+        clips = np.arange(len(outlines))
+        self._clips = np.r_[clips, np.repeat(clips, [len(each.contrasts) for each in outlines])]
+        self.rows = np.concatenate(rows, dtype=np.float32).take(order, axis=1)
+        self._norms = np.square(self.rows).sum(axis=1).astype(np.float64)
+
+    def influences(self, shift: np.ndarray, shared: np.ndarray, degrees: int) -> np.ndarray:
+        """Each clip's, given each row's part in the trace of the root."""
+        count = self._sizes.sum()
+        spread = np.bincount(self._clips, self._norms - shared) / degrees
+        return 2 * self._sizes * (self._offsets @ shift) / count + spread - self._sizes * spread.sum() / count
 
 
 class FrechetReference:
-    """Real features, factored once as Y = Q R so that each generated set costs one decomposition.
+    """Real features, factored once so that each generated set costs one decomposition.
 
-    Both sides are given as one finite array of (rows, dimensions) for each clip.
+    Covariances divide by the number of rows less `ddof`. Only influences need the `outlines` of the clips.
     """
 
-    def __init__(self, clips: Sequence[np.ndarray]) -> None:
-        self._mean = _mean(clips)
-        gram, norms = np.zeros(2 * self._mean.shape), []
-        for block in _centred(clips, self._mean, np.arange(len(gram))):
-            gram += block.T @ block
-            norms.append(squared_norms(block))
-        self._norms = np.concatenate(norms)
+    def __init__(self, real: Moments, outlines: Sequence[Outline] = (), ddof: int = 1) -> None:
+        self._mean, self._ddof, self._degrees = real.mean, ddof, real.size - ddof
+        self._variance = np.trace(real.scatter) / self._degrees
         # Pivoting copes with a singular covariance: few rows, or features that are always zero.
-        factor, pivots, self._rank, _ = lapack.dpstrf(gram.T, overwrite_a=True)
-        self._order, r = pivots - 1, np.triu(factor[: self._rank])
-        # R is triangular: leaving out the zeros of each panel of rows nearly halves the products with it.
-        self._panels = {i: r[i : i + _PANEL_ROWS, i:].copy() for i in range(0, self._rank, _PANEL_ROWS)}
-        self._q = [
-            solve_triangular(r[:, : self._rank], block.T, trans="T", overwrite_b=True).T.astype(np.float32)
-            if self._rank  # older SciPy fails on an empty system
-            else block
-            for block in _centred(clips, self._mean, self._order[: self._rank])
-        ]
+        r, size = real.scatter.copy(), len(real.mean)
+        pivots, rank = np.zeros(size, np.intc), np.zeros(1, np.intc)
+        lapack.call("dpstrf", b"L", size, r, size, pivots, rank, -1.0, np.empty(2 * size))
+        self._order, self._rank = pivots.astype(np.intp) - 1, int(rank[0])
+        # R is triangular: each panel of its rows leaves out the zeros before it.
+        self._panels = {
+            i: np.triu(r[i : min(i + _PANEL_ROWS, self._rank), i:]) for i in range(0, self._rank, _PANEL_ROWS)
+        }
+        if outlines:
+            self._spread = _Spread(outlines, real.mean, self._order)
+            q = self._spread.rows[:, : self._rank].astype(np.float64)
+            lapack.call("dtrtrs", b"L", b"N", b"N", self._rank, len(q), r, size, q, max(self._rank, 1))
+            self._whitened = np.ascontiguousarray(q.T, np.float32)
+            del self._spread.rows
 
-    def distance(self, clips: Sequence[np.ndarray]) -> float:
-        projection = self._project(clips)
-        return self._total(projection, _singular_values(np.linalg.eigvalsh(projection.gram)))
+    def distance(self, generated: Moments) -> float:
+        return self._total(generated, self._root(generated))
 
-    def distance_and_influence(self, clips: Sequence[np.ndarray]) -> tuple[float, np.ndarray]:
-        """The distance to features paired row by row with the real ones, and each pair's influence on it.
+    def distance_and_influences(
+        self, generated: Moments, outlines: Sequence[Outline]
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The distance, and the influence on it of each generated clip and of each real one.
 
-        The influences sum to zero; leaving a few pairs out lowers the distance by about their sum.
+        A side's influences sum to zero; leaving a few clips out lowers the distance by about their sum.
         """
-        projection = self._project(clips)
-        squares, vectors = np.linalg.eigh(projection.gram)
-        singular = _singular_values(squares)
+        root, spread = self._root(generated), _Spread(outlines, generated.mean, self._order)
         # The influences only set an interval's width, so float32 will do.
-        vectors, roots = (x[..., singular > 0].astype(np.float32) for x in (vectors, np.sqrt(singular)))
-        generated, real = (
-            np.concatenate([squared_norms(block @ weights) for block in blocks])
-            for blocks, weights in ((projection.blocks, vectors / roots), (self._q, vectors * roots))
+        projected = np.empty((self._rank, len(spread.rows)), np.float32)
+        for i, panel in self._panels.items():
+            np.matmul(panel.astype(np.float32), spread.rows[:, i:].T, out=projected[i : i + len(panel)])
+        own, real = root.forms(projected, self._whitened)
+        shift, degrees = generated.mean - self._mean, generated.size - self._ddof
+        ratio = np.sqrt(degrees / self._degrees)
+        return (
+            self._total(generated, root),
+            spread.influences(shift, own * ratio, degrees),
+            self._spread.influences(-shift, real / ratio, self._degrees),
         )
-        real_shift = self._times_r(projection.shift[None])[0].astype(np.float32)
-        along_shift = projection.along_shift - np.concatenate([q @ real_shift for q in self._q])
-        count = len(self._norms)
-        influence = 2 * along_shift + count / (count - 1) * (
-            projection.norms + self._norms - generated - real
-        )
-        return self._total(projection, singular), (influence - influence.mean()) / count
 
-    def _times_r(self, rows: np.ndarray) -> np.ndarray:
-        product = np.empty((len(rows), self._rank))
-        for first, panel in self._panels.items():
-            np.matmul(rows[:, first:], panel.T, out=product[:, first : first + len(panel)])
-        return product
+    def _root(self, generated: Moments) -> MatrixRoot:
+        """Of R S Rᵀ, whose upper triangle needs no more than that of R S."""
+        half = generated.scatter.take(self._order, axis=0)
+        scatter, product = half.take(self._order, axis=1, mode="clip"), np.zeros((self._rank, self._rank))
+        for i, panel in self._panels.items():
+            end = i + len(panel)
+            np.matmul(panel, scatter[i:, i:], out=half[i:end, i:])
+            np.matmul(half[:end, i:], panel.T, out=product[:end, i:end])
+        return MatrixRoot(product)
 
-    def _project(self, clips: Sequence[np.ndarray]) -> _Projection:
-        mean = _mean(clips)
-        shift = (mean - self._mean)[self._order]
-        gram, norms, along_shift, blocks = np.zeros((self._rank, self._rank)), [], [], []
-        for block in _centred(clips, mean, self._order):
-            norms.append(squared_norms(block))
-            along_shift.append(block @ shift)
-            block = self._times_r(block)
-            gram += block.T @ block
-            blocks.append(block.astype(np.float32))
-        return _Projection(shift, np.concatenate(norms), np.concatenate(along_shift), blocks, gram)
-
-    def _total(self, projection: _Projection, singular: np.ndarray) -> float:
-        n, m = len(projection.norms) - 1, len(self._norms) - 1
-        spread = projection.norms.sum() / n + self._norms.sum() / m - 2 * singular.sum() / np.sqrt(n * m)
-        return float(projection.shift @ projection.shift + max(spread, 0))
-
-
-def _singular_values(squares: np.ndarray) -> np.ndarray:
-    # A root would magnify the rounding noise that stands in for zero.
-    noise = 8 * np.finfo(np.float64).eps * squares.max(initial=0)
-    return np.sqrt(np.where(squares > noise, squares, 0))
+    def _total(self, generated: Moments, root: MatrixRoot) -> float:
+        shift, degrees = generated.mean - self._mean, generated.size - self._ddof
+        shared = root.trace / np.sqrt(degrees * self._degrees)
+        spread = np.trace(generated.scatter) / degrees + self._variance - 2 * shared
+        return float(shift @ shift + max(spread, 0))
 
 
 def frechet_distance(generated: Array, real: Array) -> float:
@@ -141,4 +191,4 @@ def frechet_distance(generated: Array, real: Array) -> float:
     x, y = feature_rows("generated", generated), feature_rows("real", real)
     if x.shape[1] != y.shape[1]:
         raise Refused(f"expected features of equal dimensions, got {x.shape[1]} and {y.shape[1]}")
-    return FrechetReference([y]).distance([x])
+    return FrechetReference(moments([y])).distance(moments([x]))

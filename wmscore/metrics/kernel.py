@@ -4,44 +4,59 @@ Generated rows are paired with real ones, and rows of one episode resemble each 
 textbook estimator, so pairs of rows from one episode are left out of all three of its sums.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wmscore.errors import Refused
 from wmscore.metrics.arguments import Array
 from wmscore.metrics.frechet import feature_rows
 
-_BLOCK = 2048
+_BLOCK_VALUES = 1 << 22
 
 
-def kernel_sums(x: np.ndarray, y: np.ndarray, clips: np.ndarray) -> np.ndarray:
-    """The kernel between rows of x and rows of y, summed for each pair of clips.
+class Rows(NamedTuple):
+    values: np.ndarray
+    # Each row's clip, numbered from 0 in ascending order.
+    clips: np.ndarray
 
-    `clips` numbers the rows' clips from 0, in ascending order.
-    """
-    starts = np.unique(clips, return_index=True)[1]
-    sums = np.zeros((len(starts), len(starts)))
-    for first in range(0, len(x), _BLOCK):
-        block = slice(first, first + _BLOCK)
-        linear = x[block] @ y.T / x.shape[1] + 1
-        np.add.at(sums, clips[block], np.add.reduceat(linear * linear * linear, starts, axis=1))
+
+def kernel_sums(x: Rows, y: Rows, polynomial: tuple[int, float] = (3, 1)) -> np.ndarray:
+    """The kernel of that degree and offset between rows of x and rows of y, summed for each pair of clips."""
+    (degree, offset), starts = polynomial, np.unique(y.clips, return_index=True)[1]
+    sums, step = np.zeros((x.clips[-1] + 1, len(starts))), max(_BLOCK_VALUES // len(y.values), 1)
+    for first in range(0, len(x.values), step):
+        linear = (x.values[first : first + step] @ y.values.T).astype(np.float64, copy=False)
+        linear /= x.values.shape[1]
+        linear += offset
+        # Many times faster than a power.
+        kernel = linear.copy()
+        for _ in range(degree - 1):
+            kernel *= linear
+        np.add.at(sums, x.clips[first : first + step], np.add.reduceat(kernel, starts, axis=1))
     return sums
 
 
-def discrepancies(x: np.ndarray, y: np.ndarray, clips: np.ndarray, real_sums: np.ndarray) -> np.ndarray:
-    """k(x, x′) + k(y, y′) − k(x, y′) − k(y, x′) for each pair of clips, given the real rows' own sums."""
-    across = kernel_sums(x, y, clips)
-    return kernel_sums(x, x, clips) + real_sums - across - across.T
+def mean_apart(sums: np.ndarray, sizes: np.ndarray, episodes: np.ndarray) -> tuple[float, np.ndarray]:
+    """The mean over pairs of rows from different episodes, and each clip's influence on it.
 
-
-def distance_and_influence(
-    discrepancy: np.ndarray, sizes: np.ndarray, episodes: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """The distance over clips of `sizes` rows from two episodes or more, and each clip's influence on it."""
+    `sums` is for each pair of clips, and they have `sizes` rows.
+    """
     apart = episodes[:, None] != episodes
-    totals = (discrepancy * apart).sum(axis=1)
+    totals = (sums * apart).sum(axis=1)
     pairs = sizes * (apart @ sizes)
-    distance = totals.sum() / pairs.sum()
-    return float(distance), 2 * (totals - distance * pairs) / pairs.sum()
+    mean = totals.sum() / pairs.sum()
+    return float(mean), 2 * (totals - mean * pairs) / pairs.sum()
+
+
+def mean_across(
+    sums: np.ndarray, sizes: np.ndarray, other_sizes: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The mean over all pairs of rows of two independent sets, and the influence of each one's clips."""
+    pairs = np.outer(sizes, other_sizes)
+    mean = sums.sum() / pairs.sum()
+    residuals = (sums - mean * pairs) / pairs.sum()
+    return float(mean), residuals.sum(axis=1), residuals.sum(axis=0)
 
 
 def kernel_distance(generated: Array, real: Array, episodes: Array | None = None) -> float:
@@ -60,6 +75,7 @@ def kernel_distance(generated: Array, real: Array, episodes: Array | None = None
     if len(sizes) < 2:
         raise Refused("a kernel distance needs rows from two episodes or more")
     order = np.argsort(numbers, kind="stable")
-    x, y, numbers = x[order], y[order], numbers[order]
-    discrepancy = discrepancies(x, y, numbers, kernel_sums(y, y, numbers))
-    return distance_and_influence(discrepancy, sizes, np.arange(len(sizes)))[0]
+    own, theirs = Rows(x[order], numbers[order]), Rows(y[order], numbers[order])
+    across = kernel_sums(own, theirs)
+    discrepancy = kernel_sums(own, own) + kernel_sums(theirs, theirs) - across - across.T
+    return mean_apart(discrepancy, sizes, np.arange(len(sizes)))[0]

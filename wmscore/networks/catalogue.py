@@ -38,14 +38,16 @@ class Network:
 
 
 def hub_model(
-    name: str, loader: str, model: str, revision: str | None = None, pin: str | None = None
+    name: str, loader: str, model: str, revision: str | None = None, pin: str | None = None, **traits: Any
 ) -> Network:
     """A transformers model, by its name on the hub or by the path or S3 URI of its folder."""
     if model.startswith(("/", ".", "~", "s3://")):
-        return Network(name=name, loader=loader, path=model)
+        return Network(name=name, loader=loader, path=model, **traits)
     origin = Hub(model, revision)
     path = model.replace("/", "--")
-    return Network(name=name, loader=loader, path=path, origin=origin, pin=pin, optional_in_folder=True)
+    return Network(
+        name=name, loader=loader, path=path, origin=origin, pin=pin, optional_in_folder=True, **traits
+    )
 
 
 ALEXNET = Network(
@@ -66,6 +68,14 @@ I3D = Network(
     has_known_answer=True,
     # Its rounding builds up over all layers, and moves FVD by as much as checkpoints differ.
     bfloat16_from=None,
+)
+VGG16 = hub_model(
+    "vgg16",
+    "wmscore.networks.lpips:VggLpips",
+    "timm/vgg16.tv_in1k",
+    "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+    extra_gigabytes=2,
 )
 INCEPTION = Network(
     name="inception",

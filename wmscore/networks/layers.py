@@ -37,11 +37,10 @@ class Parameters:
     def affine(self, name: str) -> tuple[Tensor, Tensor]:
         return self.take(f"{name}.weight"), self.take(f"{name}.bias")
 
-    def folded(self, convolution: str, norm: str) -> tuple[Tensor, Tensor]:
-        """The weight and bias that equal a convolution followed by TensorFlow's batch normalisation."""
+    def folded(self, convolution: str, norm: str, epsilon: float = 1e-3) -> tuple[Tensor, Tensor]:
+        """The weight and bias that equal a convolution and a batch normalisation, by default TensorFlow's."""
         weight, (gain, bias) = self.take(f"{convolution}.weight"), self.affine(norm)
-        # With PyTorch's epsilon of 1e-5, FVD reads 0.24% high.
-        scale = gain / (self.take(f"{norm}.running_var") + 1e-3).sqrt()
+        scale = gain / (self.take(f"{norm}.running_var") + epsilon).sqrt()
         shift = bias - scale * self.take(f"{norm}.running_mean")
         return weight * scale.view(-1, *[1] * (weight.ndim - 1)), shift
 

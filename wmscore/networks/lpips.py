@@ -1,4 +1,4 @@
-"""LPIPS v0.1 on AlexNet (Zhang et al., 2018)."""
+"""LPIPS v0.1 on AlexNet or VGG16 (Zhang et al., 2018)."""
 
 from importlib.metadata import distribution
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from safetensors import safe_open
 from torch import Tensor, nn
 
 from wmscore.networks.layers import Conv, MaxPool, Parameters
@@ -15,7 +16,7 @@ from wmscore.networks.runtime import Runtime
 Features = list[Tensor]
 
 # Read from the package's files, since importing it would load torchvision and more.
-_LINEAR_WEIGHTS = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1/alex.pth")))
+_LINEAR_WEIGHTS = Path(str(distribution("lpips").locate_file("lpips/weights/v0.1")))
 _BLACK_AGAINST_WHITE = 0.81395
 
 
@@ -26,13 +27,24 @@ class Lpips(nn.Module):
     """
 
     MIN_SIDE = 31
+    _LINEAR_FILE = "alex.pth"
 
     @Runtime.inference()
     def __init__(self, path: Path, runtime: Runtime) -> None:
         super().__init__()
         self._runtime = runtime
-        alexnet, linear = Parameters.read(path, unused=("classifier.",)), Parameters.read(_LINEAR_WEIGHTS)
-        self.stages = nn.Sequential(
+        self.stages, linear = self._stages(path), Parameters.read(_LINEAR_WEIGHTS / self._LINEAR_FILE)
+        self._gains = [
+            linear.take(f"lin{i}.model.1.weight").flatten().sqrt().to(runtime.device) for i in range(5)
+        ]
+        self.shift = nn.Buffer(torch.tensor([-0.030, -0.088, -0.188]))
+        self.scale = nn.Buffer(torch.tensor([0.458, 0.448, 0.450]))
+        runtime.prepare(self)
+
+    @staticmethod
+    def _stages(path: Path) -> nn.Sequential:
+        alexnet = Parameters.read(path, unused=("classifier.",))
+        stages = nn.Sequential(
             Conv(*alexnet.affine("features.0"), stride=(4, 4), padding=(2, 2)),
             nn.Sequential(MaxPool((3, 3), (2, 2)), Conv(*alexnet.affine("features.3"))),
             nn.Sequential(MaxPool((3, 3), (2, 2)), Conv(*alexnet.affine("features.6"))),
@@ -40,12 +52,7 @@ class Lpips(nn.Module):
             Conv(*alexnet.affine("features.10")),
         )
         alexnet.finish()
-        self._gains = [
-            linear.take(f"lin{i}.model.1.weight").flatten().sqrt().to(runtime.device) for i in range(5)
-        ]
-        self.shift = nn.Buffer(torch.tensor([-0.030, -0.088, -0.188]))
-        self.scale = nn.Buffer(torch.tensor([0.458, 0.448, 0.450]))
-        runtime.prepare(self)
+        return stages
 
     def forward(self, images: Tensor) -> Features:
         x = self._runtime.place(images)
@@ -95,3 +102,21 @@ class Lpips(nn.Module):
         if abs(value - _BLACK_AGAINST_WHITE) < 1e-4:
             return None
         return f"gives LPIPS {value:.5f} for black against white, not {_BLACK_AGAINST_WHITE}"
+
+
+class VggLpips(Lpips):
+    """Its weights are a folder, as timm publishes torchvision's."""
+
+    MIN_SIDE = 16
+    _LINEAR_FILE = "vgg.pth"
+
+    @staticmethod
+    def _stages(path: Path) -> nn.Sequential:
+        # Nine tenths of the file are the classifier.
+        with safe_open(path / "model.safetensors", "pt") as file:
+            names = [name for name in file.keys() if name.startswith("features.")]  # noqa: SIM118
+            vgg = Parameters({name: file.get_tensor(name) for name in names})
+        blocks = [(0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)]
+        stages = [nn.Sequential(*(Conv(*vgg.affine(f"features.{i}")) for i in block)) for block in blocks]
+        vgg.finish()
+        return nn.Sequential(stages[0], *(nn.Sequential(MaxPool((2, 2), (2, 2)), s) for s in stages[1:]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from wmscore.declarations import Aspect, Declaration
@@ -57,18 +58,14 @@ def _scores_of(declaration: Declaration) -> Iterator[Score]:
             rewards_stillness=column.rewards_stillness,
         )
     for features in declaration.feature_sets:
-        text = f"Fréchet distance: {features.description}"
-        yield Score(
-            name=features.frechet,
-            metric=metric,
-            kind="frechet",
-            better="lower",
-            description=text,
-            aspect="realism",
-        )
+        distance = partial(Score, metric=metric, better="lower")
+        if features.frechet:
+            text = f"Fréchet distance: {features.description}"
+            yield distance(name=features.frechet, kind="frechet", description=text, aspect="realism")
         if features.kernel:
             text = f"Kernel distance: {features.description}"
-            yield Score(name=features.kernel, metric=metric, kind="kernel", better="lower", description=text)
+            aspect: Aspect | None = None if features.frechet else "realism"
+            yield distance(name=features.kernel, kind="kernel", description=text, aspect=aspect)
         if features.rank:
             text = f"Effective rank: {features.description}"
             yield Score(

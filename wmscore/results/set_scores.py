@@ -1,23 +1,21 @@
 """Scores of whole sets of clips: Fréchet and kernel distances, and effective rank."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from threading import Lock
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from wmscore import metrics
 from wmscore.declarations import FeatureSet
-from wmscore.metrics import kernel
 from wmscore.metrics.frechet import FrechetReference
-from wmscore.results.groups import OVERALL, Group, episode_numbers, groups
+from wmscore.metrics.kernel import kernel_sums, mean_across, mean_apart
+from wmscore.results.clip_sets import FRECHET_LEVELS, ClipSet
+from wmscore.results.groups import OVERALL, Group
 from wmscore.schema import Identity
 
-# Frames of a clip are much alike, and the kernel's cost grows with the square of their number.
-KERNEL_ROWS_PER_CLIP = 8
-# Other groups have too few clips.
-FRECHET_LEVELS = ("overall", "embodiment", "robot")
+__all__ = ["FRECHET_LEVELS", "SetScore", "SetScorer"]
 
 
 class SetScore(NamedTuple):
@@ -36,96 +34,119 @@ class SetScore(NamedTuple):
 
 
 class SetScorer:
-    """Scores any checkpoint's features against the real clips', which it prepares only once."""
+    """Scores any checkpoint's features against the real clips', which it prepares only once.
 
-    def __init__(self, features: FeatureSet, samples: Sequence[Identity], real: Sequence[np.ndarray]) -> None:
-        self._features, self._real = features, real
-        self._groups, self._episodes = groups(samples), episode_numbers(samples)
-        self._sizes = np.array([len(rows) for rows in real])
-        self._kernel_sizes = np.minimum(self._sizes, KERNEL_ROWS_PER_CLIP)
-        self._kernel_clips = np.repeat(np.arange(len(real)), self._kernel_sizes)
-        self._factors: dict[bytes, FrechetReference] = {}
-        self._lock = Lock()
+    The real clips are the samples' own references, or else those of the `real_set`.
+    """
 
-    def __call__(self, generated: Sequence[np.ndarray]) -> dict[str, dict[Group, SetScore]]:
+    def __init__(
+        self,
+        features: FeatureSet,
+        samples: Sequence[Identity],
+        real: Sequence[np.ndarray],
+        real_set: Sequence[Identity] | None = None,
+    ) -> None:
+        self._features, self._samples = features, samples
+        self._real, self._paired = ClipSet(real_set or samples, real), real_set is None
+
+    def __call__(self, generated: Sequence[np.ndarray], threads: int = 1) -> dict[str, dict[Group, SetScore]]:
         """From each clip's (rows, dimensions), or (seeds, rows, dimensions)."""
-        seeds = np.array([len(rows) if rows.ndim == 3 else 1 for rows in generated])
-        pooled = [rows.reshape(-1, rows.shape[-1]) for rows in generated]
-        scores = {self._features.frechet: dict(self._frechet(pooled, seeds))}
-        if self._features.kernel:
-            scores[self._features.kernel] = dict(self._kernel(generated, seeds))
-        if self._features.rank:
-            rank = float(metrics.rankme(np.concatenate(pooled, dtype=np.float64)))
-            scores[self._features.rank] = {OVERALL: SetScore(len(generated), rank)}
+        features, own = self._features, ClipSet(self._samples, generated)
+        levelled = [group for group in own.groups if group[0] in FRECHET_LEVELS and features.frechet]
+        # The whole set comes after its parts, whose moments it adds up.
+        order = sorted(levelled, key=lambda g: (len(own.groups[g]) == len(generated), -len(own.groups[g])))
+        with ThreadPoolExecutor(threads) as pool:
+            frechet = {self._sides(own, group): group for group in order}
+            futures = {sides: pool.submit(self._frechet, own, group) for sides, group in frechet.items()}
+            kernel = pool.submit(lambda: dict(self._kernel(own))) if features.kernel else None
+        scores = {}
+        if features.frechet:
+            scores[features.frechet] = {
+                group: futures[self._sides(own, group)].result() for group in levelled
+            }
+        if features.kernel and kernel:
+            scores[features.kernel] = kernel.result()
+        if features.rank:
+            rows = np.concatenate([each.reshape(-1, each.shape[-1]) for each in generated], dtype=np.float64)
+            scores[features.rank] = {OVERALL: SetScore(len(generated), float(metrics.rankme(rows)))}
         return scores
 
-    def _frechet(
-        self, generated: Sequence[np.ndarray], seeds: np.ndarray
-    ) -> Iterator[tuple[Group, SetScore]]:
-        # One embodiment, or one robot, often has all the clips.
-        done: dict[bytes, SetScore] = {}
-        for group, members in self._groups.items():
-            if group[0] in FRECHET_LEVELS:
-                key = members.tobytes()
-                if key not in done:
-                    done[key] = self._frechet_of([generated[i] for i in members], members, seeds[members])
-                yield group, done[key]
+    def _members(self, own: ClipSet, group: Group) -> tuple[np.ndarray, np.ndarray]:
+        return own.groups[group], self._real.groups.get(group, np.arange(0))
 
-    def _frechet_of(
-        self, generated: Sequence[np.ndarray], members: np.ndarray, seeds: np.ndarray
-    ) -> SetScore:
-        if len(members) < 2:
-            return SetScore(len(members), reason="needs two clips or more")
-        # Influences are of pairs of rows, so for them each seed is paired with its reference.
-        value, influence = self._factored(members, seeds).distance_and_influence(generated)
-        if seeds.max() > 1:
-            value = self._factored(members, np.ones_like(seeds)).distance(generated)
-        sizes = self._sizes[members] * seeds
-        return SetScore(len(members), value, np.add.reduceat(influence, sizes.cumsum() - sizes))
+    def _sides(self, own: ClipSet, group: Group) -> tuple[bytes, ...]:
+        """Equal for groups with the same clips: one embodiment, or one robot, often has them all."""
+        return tuple(members.tobytes() for members in self._members(own, group))
 
-    def _factored(self, members: np.ndarray, repeats: np.ndarray) -> FrechetReference:
-        key = members.tobytes() + repeats.tobytes()
-        with self._lock:
-            if key not in self._factors:
-                real = (self._real[i] for i in members)
-                clips = [
-                    rows if n == 1 else np.tile(rows, (n, 1)) for rows, n in zip(real, repeats, strict=True)
-                ]
-                self._factors[key] = FrechetReference(clips)
-            return self._factors[key]
+    def _lack_of_real_clips(self, group: Group, members: np.ndarray) -> str | None:
+        """One episode tells nothing of how much another real set would differ."""
+        if self._paired or len(set(self._real.episodes[members])) > 1:
+            return None
+        return (
+            f"needs two episodes or more {'' if group == OVERALL else f'of its {group[0]} '}in the real set"
+        )
 
-    @cached_property
-    def _real_kernel(self) -> tuple[np.ndarray, np.ndarray]:
-        rows = _evenly_spaced(self._real)
-        return rows, kernel.kernel_sums(rows, rows, self._kernel_clips)
+    def _frechet(self, own: ClipSet, group: Group) -> SetScore:
+        (members, theirs), real = self._members(own, group), self._real
+        if (
+            reason := "needs two clips or more"
+            if len(members) < 2
+            else self._lack_of_real_clips(group, theirs)
+        ):
+            return SetScore(len(members), reason=reason)
+        reference = real.once(
+            theirs.tobytes(),
+            lambda: FrechetReference(real.moments(theirs), real.outlines(theirs), self._features.ddof),
+        )
+        value, of_seeds, of_real = reference.distance_and_influences(
+            own.moments(members), own.outlines(members)
+        )
+        seeds = own.seeds[members]
+        influence = np.add.reduceat(of_seeds, seeds.cumsum() - seeds)
+        if not self._paired:
+            of_real = _dealt(of_real, real.episodes[theirs], own.episodes[members])
+        return SetScore(len(members), value, influence + of_real)
 
-    def _discrepancies(self, generated: Sequence[np.ndarray], seeds: np.ndarray) -> np.ndarray:
-        """For each pair of clips, the mean over their seeds."""
-        real, real_sums = self._real_kernel
-        rows = _evenly_spaced([each for clip in generated for each in (clip if clip.ndim == 3 else [clip])])
-        clips, pairs = np.repeat(np.arange(len(seeds)), self._kernel_sizes * seeds), np.outer(seeds, seeds)
-        if seeds.max() > 1:
-            real = _evenly_spaced(
-                [clip for clip, count in zip(self._real, seeds, strict=True) for _ in range(count)]
-            )
-        return kernel.discrepancies(rows, real, clips, real_sums * pairs) / pairs
-
-    def _kernel(self, generated: Sequence[np.ndarray], seeds: np.ndarray) -> Iterator[tuple[Group, SetScore]]:
-        discrepancy = self._discrepancies(generated, seeds)
-        for group, members in self._groups.items():
-            episodes = self._episodes[members]
-            if len(set(episodes)) < 2:
-                yield group, SetScore(len(members), reason="needs two episodes or more")
+    def _kernel(self, own: ClipSet) -> Iterator[tuple[Group, SetScore]]:
+        real, polynomial = self._real, self._features.polynomial
+        rows, real_rows = own.kernel_rows(), real.once("rows", real.kernel_rows)
+        # For each pair of clips, the mean over their seeds.
+        among = kernel_sums(rows, rows, polynomial) / np.outer(own.seeds, own.seeds)
+        across = kernel_sums(rows, real_rows, polynomial) / own.seeds[:, None]
+        among_real = real.once("sums", lambda: kernel_sums(real_rows, real_rows, polynomial))
+        if self._paired:
+            among += among_real - across - across.T
+        for group in own.groups:
+            members, theirs = self._members(own, group)
+            sizes, episodes = own.kernel_sizes[members], own.episodes[members]
+            lack = "needs two episodes or more" if len(set(episodes)) < 2 else None
+            if reason := lack or self._lack_of_real_clips(group, theirs):
+                yield group, SetScore(len(members), reason=reason)
                 continue
-            within = discrepancy[np.ix_(members, members)]
-            value, influence = kernel.distance_and_influence(within, self._kernel_sizes[members], episodes)
+            value, influence = mean_apart(among[np.ix_(members, members)], sizes, episodes)
+            if not self._paired:
+                real_sizes, real_episodes = real.kernel_sizes[theirs], real.episodes[theirs]
+                of_real, on_real = mean_apart(among_real[np.ix_(theirs, theirs)], real_sizes, real_episodes)
+                mixed, by_own, by_real = mean_across(across[np.ix_(members, theirs)], sizes, real_sizes)
+                value += of_real - 2 * mixed
+                influence += _dealt(on_real - 2 * by_real, real_episodes, episodes) - 2 * by_own
             yield group, SetScore(len(members), value, influence)
 
 
-def _evenly_spaced(clips: Sequence[np.ndarray]) -> np.ndarray:
-    """The middle row of each of a clip's equal parts."""
-    chosen = []
-    for rows in clips:
-        parts = min(len(rows), KERNEL_ROWS_PER_CLIP)
-        chosen.append(rows[(2 * np.arange(parts) + 1) * len(rows) // (2 * parts)])
-    return np.concatenate(chosen, dtype=np.float64)
+def _dealt(influence: np.ndarray, real_episodes: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+    """A real set's influences as the generated clips': its episodes are dealt to theirs in turn.
+
+    The two sets are independent, so the sums are too, and their variance is that of both sets. Every
+    checkpoint is dealt the same episodes, so in a comparison they cancel as far as they act alike.
+    """
+    totals = np.bincount(np.unique(real_episodes, return_inverse=True)[1], influence)
+    firsts = np.unique(episodes, return_index=True)[1]
+    if len(totals) < len(firsts):
+        # The tests count the generated episodes. Fewer real ones estimate their variance less surely.
+        totals = totals * _allowance(len(totals)) / _allowance(len(firsts))
+    return np.bincount(firsts[np.arange(len(totals)) % len(firsts)], totals, len(episodes))
+
+
+def _allowance(episodes: int) -> float:
+    """Student's 95% margin, in roots of the sum of squared influences."""
+    return float(stdtrit(episodes - 1, 0.975) * np.sqrt(episodes / (episodes - 1)))

@@ -81,6 +81,12 @@ def margins(estimate: Means, confidence: float) -> np.ndarray:
     return stdtrit(np.maximum(effective - 1, 1), (1 + confidence) / 2) * estimate.error
 
 
+def set_intervals(estimate: Means, confidence: float, at_least_zero: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of a distance between sets. With two episodes its influences cancel, and would leave no width."""
+    margin = np.where(estimate.episodes > 2, margins(estimate, confidence), np.nan)
+    return np.maximum(estimate.value - margin, 0 if at_least_zero else -np.inf), estimate.value + margin
+
+
 def share_intervals(estimate: Means, confidence: float) -> tuple[np.ndarray, np.ndarray]:
     """Wilson's interval, counting episodes. Student's has no width when no clip has the event."""
     pairs = zip(estimate.value, estimate.episodes, strict=True)

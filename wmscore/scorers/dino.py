@@ -20,6 +20,7 @@ DEFAULT_PINS = (
     "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
 )
 NOT_FINITE = "the encoder's features are not finite"
+_ONLY_CONTEXT = "the clip has no frame after its context"
 
 
 class DinoOptions(Options):
@@ -50,6 +51,9 @@ def cosines(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def score(pair: Pair) -> Record:
+    if pair.reference is None:
+        rows = encoded(pair, pair.generation)["classes"][pair.context :]
+        return Record(arrays={NAME: rows}) if len(rows) else Record({NAME: Null(_ONLY_CONTEXT)})
     real = pair.reference_arrays(NAME, partial(encoded, pair))
     generated = real if pair.generation is pair.reference else encoded(pair, pair.generation)
     record = pair.over_frames(
@@ -63,6 +67,8 @@ def score(pair: Pair) -> Record:
         return Record({**record.scores, NAME: null})
     meta = pair.sample.meta
     states = state_scores(meta, real["cells"], generated["cells"], pair.context) if meta else {}
+    if pair.generation.length <= pair.context:
+        return Record({**record.scores, NAME: Null(_ONLY_CONTEXT)}, record.frames)
     return Record({**record.scores, **states}, record.frames, {NAME: generated["classes"][pair.context :]})
 
 
@@ -74,14 +80,18 @@ METRIC = Metric(
         Column(
             "dino_similarity",
             "higher",
-            "Cosine between generated and real frames' DINO class tokens",
+            "Cosine between generated and real frames' DINO class tokens, which is 1 for identical frames",
             aspect="appearance",
         ),
-        Column("rollout_error", "lower", "Mean absolute difference of their pooled patch tokens"),
+        Column(
+            "rollout_error",
+            "lower",
+            "Mean absolute difference between generated and real frames' pooled DINO patch tokens",
+        ),
         Column(
             "state_r2", "higher", "R² of the end effector's position, read from held-out generated frames"
         ),
-        Column("state_r2_real", None, "The same probe's R² on the real frames"),
+        Column("state_r2_real", None, "R² of the end effector's position, read from the real frames"),
     ),
     feature_sets=(FeatureSet(NAME, "DINO class tokens of frames", frechet="fd_dino", rank="rankme"),),
     options=DinoOptions(),

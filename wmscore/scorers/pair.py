@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from wmscore.errors import WmscoreError
 from wmscore.inputs.video import Clip
 from wmscore.schema import Null, Record
 
@@ -44,8 +45,14 @@ class Pair:
     @property
     def truth(self) -> Clip:
         """The reference, for metrics that need `video`."""
-        assert self.reference is not None
+        if self.reference is None:
+            raise WmscoreError("it reads the reference, and the sample has none")
         return self.reference
+
+    @property
+    def first_scored(self) -> int:
+        """The first frame that counts in a per-frame score."""
+        return 0 if self.generation.protocol.count_context else self.context
 
     @property
     def frames_per_chunk(self) -> int:
@@ -76,16 +83,16 @@ class Pair:
     def over_frames(
         self, values: Mapping[str, np.ndarray], unmeasured: str = "no frame has a value"
     ) -> Record:
-        """The record of per-frame values: each is averaged over the frames after the context.
+        """The record of per-frame values: each is averaged over the frames from `first_scored` on.
 
         NaN marks a frame without a value, and `unmeasured` says why, for a score that has none at all.
         """
         frames = {name: np.array(series, np.float64) for name, series in values.items()}
         scores: dict[str, float | Null] = {}
         for name, series in frames.items():
-            series[: self.context] = np.nan
+            series[: self.first_scored] = np.nan
             if np.isnan(series).all():
-                too_short = len(series) <= max(self.context, 1)
+                too_short = len(series) <= max(self.first_scored, 1)
                 scores[name] = Null("the clip has no frame after its context" if too_short else unmeasured)
             else:
                 scores[name] = float(np.nanmean(series))

@@ -132,8 +132,11 @@ class MetricOptions(Options):
     @cached_property
     def choice(self) -> Choice:
         *groups, broken = self.registry.choose(self.metrics or ())
-        named, others = ([_configured(m, self.model_extra or {}) for m in group] for group in groups)
+        named, others = (list(map(self.configured, group)) for group in groups)
         return Choice(named, others, broken)
+
+    def configured(self, metric: Metric) -> Metric:
+        return _configured(metric, self.model_extra or {})
 
     def metrics_for(
         self, samples: Sequence[Sample] | None, suites: Iterable[str | None] = (), lack: str = ""

@@ -38,7 +38,7 @@ class Scorer(Metric):
     def describe(self) -> dict[str, Any]:
         """Its entry in run.json."""
         return self.identity() | {
-            "variant": self.variant.format(**self.options.model_dump(mode="json")),
+            "variant": self.variant_name,
             "weights": {name: weights.sha256 for name, weights in self.weights.items()},
             # A user's own network has no published weights to differ from.
             "canonical": all(

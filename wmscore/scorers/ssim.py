@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from wmscore import Column, Metric, Options, Pair, Record
+from wmscore import Column, Metric, Pair, Record
 from wmscore.options import AlwaysInKey
-from wmscore.scorers import arm
+from wmscore.scorers import arm, channels
 
 
-class SsimOptions(Options):
+class SsimOptions(channels.ChannelOptions):
     ssim_window: Annotated[Literal["gaussian", "uniform"], AlwaysInKey] = Field(
         "gaussian", description="SSIM's window: 11×11 Gaussian with σ 1.5, or scikit-image's uniform 7×7."
     )
@@ -24,7 +24,7 @@ def score(pair: Pair) -> Record:
         return Record({"ssim": null})
     parts = [
         similarities(real, generated, window=window, regions=region)
-        for (real, generated), region in zip(pair.chunks(), arm.regions(pair), strict=False)
+        for (real, generated), region in zip(channels.chunks(pair), arm.regions(pair), strict=False)
     ]
     whole, within = np.concatenate(parts, axis=1)
     return arm.record(pair, {"ssim": whole}, {"arm_ssim": within})
@@ -33,10 +33,19 @@ def score(pair: Pair) -> Record:
 METRIC = Metric(
     name="ssim",
     score=score,
-    variant="{ssim_window} window, valid region, mean over RGB",
+    variant=lambda o: f"{o.ssim_window} window, valid region, mean over {channels.NAMES[o.channels]}",
     columns=(
-        Column("ssim", "higher", "Structural similarity", aspect="appearance"),
-        Column("arm_ssim", "higher", "SSIM around the arm"),
+        Column(
+            "ssim",
+            "higher",
+            "Structural similarity of each generated frame to the real one, which is 1 for identical frames",
+            aspect="appearance",
+        ),
+        Column(
+            "arm_ssim",
+            "higher",
+            "SSIM in the part of the frame around the robot's arm, which is 1 for identical frames",
+        ),
     ),
     options=SsimOptions(),
     reads=("mask",),

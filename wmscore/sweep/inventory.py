@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
+from natsort import natsorted
+
 from wmscore import storage
 from wmscore.errors import Fatal, Refused, Unavailable
 from wmscore.inputs.generations import Generations, Match
@@ -23,6 +25,7 @@ class Inventory:
     generations: Generations = field(default_factory=dict)
     seeds: Mapping[str, tuple[str, int]] = field(default_factory=dict)
     remarks: Sequence[str] = ()
+    real_set: Sequence[Sample] = ()
 
     def checkpoint_of(self, name: str) -> str:
         return self.seeds[name][0] if name in self.seeds else name
@@ -63,6 +66,23 @@ def _length(source: Source, array_range: tuple[float, float] | None) -> int:
         raise
     except Unavailable:  # it fails in its turn
         return 0
+
+
+def paired_in_order(matches: Sequence[Match]) -> list[Match] | None:
+    """Where checkpoints have no name in common, as by time or by chance: their clips, numbered alike.
+
+    Without a truth any pairing is as good as another, and without one no checkpoint would be complete.
+    """
+    names: dict[str, set[str]] = defaultdict(set)
+    for match in matches:
+        names[match.checkpoint].add(match.sample.id)
+    is_plain = all(match.sample.episode_assumed and not match.sample.dataset for match in matches)
+    if not is_plain or len(names) < 2 or len(set().union(*names.values())) < sum(map(len, names.values())):
+        return None
+    ids = {id: f"#{number:05}" for own in names.values() for number, id in enumerate(natsorted(own), 1)}
+    return [
+        m._replace(sample=replace(m.sample, id=ids[m.sample.id], episode=ids[m.sample.id])) for m in matches
+    ]
 
 
 def sample_id(match: Match) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from wmscore import storage
 from wmscore.engine.job import Job, build_job
+from wmscore.engine.real_set import Shape, fitted, read_real_set, usual_shape
 from wmscore.errors import BadInput, Refused, Unavailable, unknown
 from wmscore.inputs.benchmarks import Benchmark, read_benchmark
 from wmscore.inputs.checkpoints import generations_in
@@ -26,7 +27,7 @@ from wmscore.protocol import Protocol
 from wmscore.results.groups import LEVELS
 from wmscore.storage import File
 from wmscore.sweep import remarks
-from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, sample_id
+from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, paired_in_order, sample_id
 from wmscore.sweep.settings import Settings
 from wmscore.sweep.unnamed import folders_are_samples
 
@@ -46,8 +47,11 @@ class Preparation:
             raise Refused("--generations or --checkpoint is required, to say what to score")
         self._settings, self._tiles = settings, Tiles.parse(settings.tiles) if settings.tiles else None
         self._holds_truth = bool(self._tiles and self._tiles.real)
-        if not (settings.benchmark or self._holds_truth):
-            raise Refused("--benchmark is required, unless --tiles finds the truth in the generated files")
+        if not (settings.benchmark or self._holds_truth or settings.real_set):
+            raise Refused(
+                "--benchmark is required, unless --tiles finds the truth in the generated files, "
+                "or --real-set names clips to compare them with"
+            )
         if self._tiles and settings.crop:
             raise Refused("give --tiles or --crop, and not both")
         if self._holds_truth and (settings.reference_start or settings.reference_stride > 1):
@@ -59,16 +63,32 @@ class Preparation:
         self.samples = self._benchmark.samples if self._benchmark else []
         # Pairing against every sample shows a file that could equally belong to one left out.
         self._pairing = Pairing(self.samples, settings.layout, self._tiles, settings.reference_layout)
+        self._cutting = Cutting(
+            settings.reference_start,
+            settings.reference_stride,
+            bool(self._protocol.window),
+            settings.array_range,
+        )
+        self._real_set = self._read_real_set(settings.real_set) if settings.real_set else []
+        # A watch goes on when the files that told it have been deleted.
+        self._shape: Shape | None = None
 
     def _read_benchmark(self, uri: str) -> Benchmark:
         settings = self._settings
         with storage.refusing():
             storage.find(uri, storage.BRIEF_PATIENCE_SECONDS)
             benchmark = read_benchmark(uri, settings.reference_layout)
-        if array := settings.reference_array_name:
-            samples = [replace(s, video=s.video and s.video.seen(array=array)) for s in benchmark.samples]
-            return replace(benchmark, samples=samples)
-        return benchmark
+        return replace(benchmark, samples=self._with_array_name(benchmark.samples))
+
+    def _read_real_set(self, uri: str) -> list[Sample]:
+        clips = read_real_set(uri, None if self._benchmark else self._settings.reference_layout)
+        return list(map(self._cutting.sample, self._with_array_name(clips)))
+
+    def _with_array_name(self, samples: list[Sample]) -> list[Sample]:
+        array = self._settings.reference_array_name
+        return (
+            [replace(s, video=s.video and s.video.seen(array=array)) for s in samples] if array else samples
+        )
 
     def expected_samples(self) -> list[Sample]:
         """Before any generation exists, what the samples may turn out to have."""
@@ -83,6 +103,8 @@ class Preparation:
             raise self._nothing_paired(
                 f"{root}/CHECKPOINT" if root else min(settings.checkpoint.values()), passed_over, root
             )
+        numbered = None if self._benchmark or self._holds_truth else paired_in_order(matches)
+        matches = numbered or matches
         names = sorted({match.checkpoint for match in matches})
         check_checkpoint_names(names)
         checkpoints = select("--checkpoints", names, settings.checkpoints, NothingPaired)
@@ -98,13 +120,7 @@ class Preparation:
         ]
         if not matches:
             raise NothingPaired("no checkpoint has a generation of the samples that --samples selects")
-        cutting = Cutting(
-            settings.reference_start,
-            settings.reference_stride,
-            bool(self._protocol.window),
-            settings.array_range,
-        )
-        found = inventory_of(matches, [sample for sample in self.samples if sample.id in wanted], cutting)
+        found = inventory_of(matches, [s for s in self.samples if s.id in wanted], self._cutting)
         samples = self._grouped(found.samples)
         # A checkpoint without any of the chosen samples is still a row, with all of them missing.
         absent: Generations = {name: {} for name in checkpoints - found.by_checkpoint().keys()}
@@ -118,7 +134,25 @@ class Preparation:
             said.append(
                 "The truth is that in --tiles. To use the benchmark's videos instead, write - for real."
             )
-        return replace(found, samples=samples, generations=found.generations | absent, remarks=said)
+        if numbered:
+            said.append(
+                "The checkpoints have no file name in common, so each one's clips are numbered in order."
+            )
+        real_set, on_real_set = self._fitted_real_set(samples, matches)
+        generations, said = found.generations | absent, [*said, *on_real_set]
+        return replace(found, samples=samples, generations=generations, remarks=said, real_set=real_set)
+
+    def _fitted_real_set(
+        self, samples: Sequence[Sample], matches: Sequence[Match]
+    ) -> tuple[list[Sample], list[str]]:
+        if not self._real_set:
+            return [], []
+        # A generation that has a reference takes that one's length and size.
+        references = [sample.video for sample in samples if sample.video]
+        sources = references or [match.source for match in matches if not match.source.files[0].version]
+        self._shape = usual_shape(sources, self._protocol, Clip if references else Generation) or self._shape
+        names = next((sample.grouped_by for sample in samples), ())
+        return fitted([_grouped_by(clip, names) for clip in self._real_set], self._shape, self._protocol)
 
     def _matches(self) -> tuple[list[Match], dict[str, list[str]]]:
         settings, matches, passed_over = self._settings, list[Match](), dict[str, list[str]]()
@@ -147,7 +181,8 @@ class Preparation:
     def _without_references(self, files: Mapping[str, File]) -> dict[str, File]:
         """They may lie among the checkpoints. One file may also hold both, as two arrays or two boxes."""
         settings = self._settings
-        videos = [s.video for s in self.samples if s.video and s.video.view.array == settings.array_name]
+        real = [*self.samples, *self._real_set]
+        videos = [s.video for s in real if s.video and s.video.view.array == settings.array_name]
         references = {file.uri for video in videos if not video.view.box for file in video.files}
         return {path: file for path, file in files.items() if file.uri not in references}
 
@@ -180,12 +215,7 @@ class Preparation:
         known |= {name for name in _GROUPING_FIELDS if any(getattr(sample, name) for sample in samples)}
         if stray := next((name for name in names if name not in known), None):
             raise unknown("column for --group-by", stray, sorted(known))
-
-        def labels(sample: Sample) -> tuple[tuple[str, str], ...]:
-            own = ((name, getattr(sample, name)) for name in _GROUPING_FIELDS if name in names)
-            return (*sample.labels, *(label for label in own if label[1]))
-
-        return [replace(sample, labels=labels(sample), grouped_by=names) for sample in samples]
+        return [_grouped_by(sample, names) for sample in samples]
 
     def job(self, found: Inventory, choose_device: Callable[[str], str]) -> Job:
         settings, samples = self._settings, found.samples
@@ -195,7 +225,7 @@ class Preparation:
             advice = "Each clip counts once, but more seeds lower a Fréchet distance."
             found = replace(found, remarks=[*found.remarks, f"{unequal[0].upper()}{unequal[1:]}. {advice}"])
         _check_not_all_grids(found, self._protocol)
-        suites = ["wm4vla"] if any(sample.video or sample.problem for sample in samples) else []
+        suites = ["wm4vla"] if self._real_set or any(s.video or s.problem for s in samples) else []
         if not suites or (self._kind == "manifest" and any(sample.pose for sample in samples)):
             suites.append("rollout")
         return build_job(
@@ -207,6 +237,11 @@ class Preparation:
             best_seed=settings.seeds == "best",
             **vars(found),
         )
+
+
+def _grouped_by(sample: Sample, names: tuple[str, ...]) -> Sample:
+    own = ((name, getattr(sample, name)) for name in _GROUPING_FIELDS if name in names)
+    return replace(sample, labels=(*sample.labels, *(label for label in own if label[1])), grouped_by=names)
 
 
 def _check_not_all_grids(found: Inventory, protocol: Protocol) -> None:

@@ -16,7 +16,7 @@ from wmscore.inputs.tiles import Tiles
 from wmscore.options import AnyCase, Globs, Options, Repeatable, Uri, split_at
 from wmscore.report.trackers import check_destination
 from wmscore.results.options import RaceOptions
-from wmscore.sweep.presets import preset_settings
+from wmscore.sweep.presets import PRESETS, preset_settings
 
 
 def _named_uris(value: Any) -> Any:
@@ -47,8 +47,9 @@ def _bucket_uri(text: str) -> str:
 class InputOptions(Options):
     topic: ClassVar[str] = "What to score"
 
-    preset: Annotated[Literal["ctrl-world", "ivideogpt", "irasim", "cosmos"], AnyCase] | None = Field(
-        None, description="The settings for what that repository writes. Flags and a job file win over them."
+    preset: Annotated[Literal[PRESETS], AnyCase] | None = Field(  # type: ignore[valid-type]
+        None,
+        description="That repository's layout of files and its protocol. Flags and a job file win over them.",
     )
     benchmark: Uri | None = Field(
         None,

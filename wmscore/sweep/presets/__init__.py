@@ -1,4 +1,7 @@
-"""Packaged job files for what other repositories write. Where one lists several layouts, the files decide."""
+"""Packaged job files for what other repositories write, and how they score it.
+
+Where one lists several layouts, the files decide.
+"""
 
 from collections.abc import Collection, Iterable
 from importlib.resources import files
@@ -11,6 +14,10 @@ from wmscore.inputs.benchmarks import describes_itself
 from wmscore.inputs.layouts import Layout, without_extension
 from wmscore.inputs.sources import CLIP_SUFFIXES
 
+PRESETS = tuple(
+    sorted(f.name.removesuffix(".yaml") for f in files(__name__).iterdir() if f.name.endswith(".yaml"))
+)
+
 
 def _first_fitting(layouts: list[str], paths: Collection[str]) -> int | None:
     stems = [without_extension(path) for path in paths if path.lower().endswith(tuple(CLIP_SUFFIXES))]
@@ -18,8 +25,8 @@ def _first_fitting(layouts: list[str], paths: Collection[str]) -> int | None:
 
 
 def preset_settings(name: str, generations: Iterable[str], benchmark: str | None) -> dict[str, Any]:
-    values = yaml.safe_load(files(__name__).joinpath(f"{name}.yaml").read_text())
-    if isinstance(values["layout"], list):
+    values = yaml.safe_load(files(__name__).joinpath(f"{name}.yaml").read_text("utf-8"))
+    if isinstance(values.get("layout"), list):
         paths = [path for folder in generations for path in storage.list_files(folder)]
         index = _first_fitting(values["layout"], paths) or 0
         # Each layout has its own tiles, if they are listed too.

@@ -5,3 +5,4 @@ reference_layout:
   - "{id}/rgb.mp4"
 # It writes at its save_fps, whatever the data set's rate.
 ignore_fps: true
+# It publishes no evaluation code, so the metrics keep their defaults.

@@ -8,3 +8,9 @@ reference_layout:
   - "{episode}_{camera}_{start}.mp4"
 # It writes 4 frames a second, whatever the data set's rate.
 ignore_fps: true
+# As evaluate/compute_psnr_ssim.py, and evaluate_short_script.py with StyleGAN-V's FVD.
+channels: gray
+ssim_window: uniform
+fid_context: false
+fvd_context: false
+fvd_covariance: population

@@ -7,3 +7,9 @@ tiles:
   - "real/gen/-"
   - "real,gen"
 context: 2
+# As ivideogpt/utils/video_metric.py. Its PSNR adds 1e-8 to the error, which makes 80 dB the most.
+count_context: true
+lpips_net: vgg
+psnr_cap: 80
+seeds: best
+fvd_covariance: population
