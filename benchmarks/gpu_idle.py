@@ -2,8 +2,8 @@
 
     python -m benchmarks.gpu_idle CLIPS WEIGHTS [--size 480 640] [--samples 8] [--checkpoints 8] [--no-vae]
 
-Everything else is real: Ray, the files, the arm's masks, the metrics' own code and the store. A sleep holds up
-its caller, which a GPU does not. The time runs from the first network's start to the last one's end.
+Everything else is real: Ray, the files, the arm's masks, the metrics' own code and the store. A sleep holds
+up its caller, which a GPU does not. The time runs from the first network's start to the last one's end.
 """
 
 import argparse

@@ -1,11 +1,16 @@
 """The run's account of its tasks. It lives beside the driver, so it outlasts the actors that report to it."""
 
+from __future__ import annotations
+
 import time
 from collections import Counter
+from typing import TYPE_CHECKING
 
-from wmscore.engine.plan import Failures
 from wmscore.errors import WmscoreError
 from wmscore.schema import Outcome
+
+if TYPE_CHECKING:
+    from wmscore.engine.plan import Failures
 
 # Ray retries a crashed actor's work without limit, and cannot tell which input is to blame.
 MAX_ATTEMPTS = 3
