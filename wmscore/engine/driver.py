@@ -11,13 +11,13 @@ from importlib.metadata import version
 from typing import Any, TypeVar
 
 from wmscore import __version__
+from wmscore.engine.clips import with_clips
 from wmscore.engine.executors.inline import Executor
 from wmscore.engine.job import Job
 from wmscore.engine.outages import outlasting_outages
 from wmscore.engine.plan import Failures, Plan
 from wmscore.engine.progress import say
 from wmscore.engine.reductions import LostRecords, Reductions, read_records, stand_ins_for
-from wmscore.engine.strips import with_film_strips
 from wmscore.errors import Outage
 from wmscore.inputs.sample import files_in
 from wmscore.networks.devices import NoBfloat16
@@ -65,7 +65,7 @@ class Driver:
 
         def tables(plan: Plan, sheet: Scoresheet, reduce: Reduce) -> Results:
             sheet = replace(sheet, run={**sheet.run, **(described or {})})
-            return with_film_strips(results_of(sheet, job.verdict, reduce), plan)
+            return with_clips(results_of(sheet, job.verdict, reduce), plan)
 
         results = self._persistently(partial(self._reduced, tables), job)
         return replace(results, run={**results.run, "seconds": dict(self._seconds)})
