@@ -36,7 +36,7 @@ def assert_is_reported(settings):
     assert where(results.frames, checkpoint="step_2")["mae"].null_count == 0
     for name in ("report.html", "report.md"):
         report = Path(settings["out"], name).read_text()
-        assert "mae ↓" in report and "Mean absolute error" in report
+        assert "mae ↓" in report and "mae measures, in levels, the mean absolute error" in report
 
 
 @pytest.fixture

@@ -4,6 +4,9 @@ import shutil
 import pytest
 from selenium import webdriver
 
+import wmscore
+from tests.results.footage import write_footage
+from tests.results.page import Page
 from tests.support.programs import require
 
 # Without these, Chromium looks for updates and services on the network at every start.
@@ -39,7 +42,7 @@ def start_browser(profile):
         options.add_argument(flag)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
     # Given the driver's path, Selenium does not go looking for one to download.
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
@@ -49,3 +52,20 @@ def browser(tmp_path_factory):
     require("chromium", "chromedriver")
     with start_browser(tmp_path_factory.mktemp("profile")) as driver:
         yield driver
+
+
+@pytest.fixture
+def page(browser):
+    """Whatever a test does, the page must log no error and ask no host but its own server."""
+    page = Page(browser)
+    page.resize(1280, 900)
+    page.complaints()
+    yield page
+    assert page.complaints() == []
+
+
+@pytest.fixture(scope="session")
+def flickering(tmp_path_factory, inline):
+    """The settings and results of a sweep of real video files, whose last checkpoint flickers."""
+    settings = write_footage(tmp_path_factory.mktemp("flickering"))
+    return settings, wmscore.score(**settings)

@@ -1,13 +1,11 @@
 """Sweeps made of records alone, which go through the real reduction, its stored form and the tables."""
 
-import base64
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from wmscore.declarations import Column, Declaration, FeatureSet
 from wmscore.engine.driver import results_of
-from wmscore.report.filmstrip import film_strip
 from wmscore.results.model import where
 from wmscore.results.options import VerdictOptions
 from wmscore.results.reduce import Reducer, Reduction
@@ -70,6 +68,15 @@ class Sweep:
         for id in ids:
             self.records[checkpoint, "video", id] = Record(notes=notes)
 
+    def with_more_scores(self, count):
+        """Each is a metric of its own, so that it is among the main ones."""
+        rng = np.random.default_rng(0)
+        for name in (f"other_score_{i}" for i in range(count)):
+            self.metrics.append(Declaration(name=name, columns=(Column(name, "lower", "Another score"),)))
+            self.run["metrics"] |= _run(self.metrics[-1:])["metrics"]
+            self.records |= {(row, name, id): Record({name: 1 + rng.random()}) for row, id in self.outcomes}
+        return self
+
     def reduce(self, requests):
         reductions = []
         for checkpoint, metric, ids in requests:
@@ -101,12 +108,7 @@ class Sweep:
         )
 
     def results(self, **options):
-        results = results_of(self.scoresheet(), VerdictOptions(**options), self.reduce)
-        frames = np.random.default_rng(0).integers(256, size=(2, 5, 6, 8, 3), dtype=np.uint8)
-        for shown in (*results.exhibits["worst"], *results.exhibits["regressions"]):
-            for strip in shown["strips"]:
-                strip["jpeg"] = base64.b64encode(film_strip(*frames, range(5))).decode()
-        return results
+        return results_of(self.scoresheet(), VerdictOptions(**options), self.reduce)
 
     def write(self, path, **options):
         self.results(**options).save(path)
@@ -148,6 +150,34 @@ def make_sweep(errors, episodes=12, cameras=2, seed=0, frozen=3.0, metrics=None)
                 records["lpips"] = Record({"lpips": np.nanmean(lpips)}, {"lpips": lpips})
             sweep.records |= {(name, metric, sample.id): record for metric, record in records.items()}
             sweep.outcomes[name, sample.id] = Outcome("ok")
+    return sweep
+
+
+def raced():
+    """Two finalists, and what a race says of the two that it dropped."""
+    sweep = make_sweep({"step_3": 1.0, "step_4": 1.5})
+
+    def left(episodes, value, reason):
+        estimates = {"lpips": {"value": value, "low": value - 0.02, "high": value + 0.02}}
+        return {
+            "episodes": episodes,
+            "samples": 2 * episodes,
+            "partial": True,
+            "close": False,
+            "reason": reason,
+            "estimates": estimates,
+        }
+
+    sweep.run["race"] = {
+        "score": "lpips",
+        "margin": 0.01,
+        "checkpoints": [f"step_{i}" for i in (1, 2, 3, 4)],
+        "finalists": ["step_3", "step_4"],
+        "looks": [{"episodes": e, "samples": 2 * e, "checkpoints": n} for e, n in ((4, 4), (8, 3), (12, 2))],
+        "clips": 72,
+        "of_clips": 96,
+        "dropped": {"step_1": left(4, 0.3, "It was far behind."), "step_2": left(8, 0.2, "It was <behind>.")},
+    }
     return sweep
 
 

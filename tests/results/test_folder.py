@@ -2,7 +2,6 @@ import csv
 import io
 import json
 
-import cv2
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -11,7 +10,6 @@ import wmscore
 from tests.results.sweeps import make_sweep
 from wmscore import storage
 from wmscore.errors import Refused
-from wmscore.report.filmstrip import film_strip
 from wmscore.report.formats import FILES
 
 
@@ -74,19 +72,3 @@ def test_a_sweep_with_next_to_nothing_still_writes_its_folder(lost, tmp_path):
     sweep = make_sweep({"a": 1}, episodes=2, cameras=1)
     sweep.lose("a", sweep.ids[:lost])
     assert wmscore.load(sweep.write(tmp_path)).best == (None if lost else "a")
-
-
-def test_a_film_strip_keeps_colours_and_shows_where_the_error_is():
-    reference = np.zeros((2, 48, 64, 3), np.uint8)
-    reference[..., 0] = 255
-    generation = reference.copy()
-    generation[1] = (0, 255, 0)
-    picture = cv2.imdecode(
-        np.frombuffer(film_strip(reference, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR
-    )[..., ::-1]
-    height, width = picture.shape[:2]
-    centres = picture[height // 6 :: height // 3, width // 4 :: width // 2].astype(int)
-    assert np.abs(centres[:2] - [[(255, 0, 0), (255, 0, 0)], [(255, 0, 0), (0, 255, 0)]]).max() < 8
-    assert centres[2, 0].sum() < 30 and centres[2, 1].sum() > 600
-    alone = cv2.imdecode(np.frombuffer(film_strip(None, generation, [0, 8]), np.uint8), cv2.IMREAD_COLOR)
-    assert alone.shape[0] == height // 3

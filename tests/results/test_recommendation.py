@@ -209,4 +209,4 @@ def test_names_without_steps_have_no_checkpoint_before(tmp_path):
     sweep = make_sweep({"base": 1.0, "model_v1": 2.0, "model_v2": 2.5})
     sweep.write(tmp_path)
     assert "before" not in (tmp_path / "report.md").read_text()
-    assert sweep.results().exhibits["regressions"] == []
+    assert not any("before" in text for text in sweep.results().exhibits["evidence"])

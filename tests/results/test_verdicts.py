@@ -152,11 +152,10 @@ def test_a_regression_is_placed_within_its_run_and_dataset():
     results = sweep.results()
     (line,) = (line for line in findings(results).splitlines() if "checkpoint before" in line)
     assert "a/step_2" in line and "most in set0" in line and "b/step_1" not in line
-    largest = results.exhibits["regressions"][0]
-    assert largest["sample"] in hit and [s["checkpoint"] for s in largest["strips"]] == [
-        "a/step_1",
-        "a/step_2",
-    ]
+    (link,) = results.exhibits["evidence"][line]
+    assert link["sample"] in hit and link["checkpoints"] == ["a/step_2", "a/step_1"]
+    shown = [(clip["sample"], clip["checkpoints"]) for clip in results.exhibits["clips"]]
+    assert (link["sample"], link["checkpoints"]) in shown
 
 
 def test_collapses_are_summarised_as_a_share_and_fewer_are_better():

@@ -8,11 +8,13 @@ import numpy as np
 
 from wmscore import storage
 from wmscore.analyze import plots
+from wmscore.analyze.page import page
 from wmscore.analyze.report import null_reasons, report
 from wmscore.analyze.rollout import Rollout
 from wmscore.errors import Refused
 from wmscore.inputs.rows import text_of
 from wmscore.report.escaping import to_csv
+from wmscore.report.formats import DERIVED
 from wmscore.rollout.pose_text import tum_text
 from wmscore.schema import Null
 from wmscore.scorers.camera import RECOVERED_POSES
@@ -20,7 +22,8 @@ from wmscore.scorers.camera import RECOVERED_POSES
 FORMAT = 1
 METRICS_FILE = "metrics.csv"
 PATH_FILE = "recovered_path.tum"
-_FILES = ("report.md", "per_frame.csv", METRICS_FILE, PATH_FILE, *plots.PLOTS)
+PAGE = "report.html"
+_FILES = (PAGE, "report.md", "per_frame.csv", METRICS_FILE, PATH_FILE, *plots.PLOTS)
 
 Row = Mapping[str, object]
 
@@ -61,10 +64,17 @@ def check_is_ours(table_uri: str, uri: str) -> None:
         raise Refused(f"{uri} is not from this command, and would be lost; move it, or change --output")
 
 
-def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
+def check_page_is_ours(uri: str) -> None:
+    file = storage.find(f"{uri}/{PAGE}")
+    if file and (DERIVED[PAGE] not in file.read(0, min(file.size, 4096)) or storage.find(f"{uri}/run.json")):
+        raise Refused(f"{file.uri} is not from this command, and would be lost; move it, or change --output")
+
+
+def write(uri: str, rollout: Rollout, reference: Rollout | None = None, with_page: bool = True) -> None:
     """Also removes what an earlier run wrote there and this one does not, lest it be read as current."""
     if storage.find(f"{uri}/report.md"):
         check_is_ours(f"{uri}/{METRICS_FILE}", f"{uri}/report.md")
+    check_page_is_ours(uri)
     files = {}
     if rollout.failure is None:
         series, files = rollout.found.frames, plots.draw(rollout)
@@ -74,6 +84,8 @@ def write(uri: str, rollout: Rollout, reference: Rollout | None = None) -> None:
             "per_frame.csv": to_csv(["frame", *series], per_frame).encode(),
             METRICS_FILE: table([row_of(rollout)]),
         }
+        if with_page:
+            files[PAGE] = page(rollout, reference)
         if (poses := rollout.found.arrays.get(RECOVERED_POSES)) is not None:
             files[PATH_FILE] = tum_text(poses).encode()
     for name in _FILES:

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from wmscore import storage
 from wmscore.analyze.settings import RolloutSettings
@@ -16,6 +17,7 @@ from wmscore.inputs.sample import Sample
 from wmscore.inputs.sources import Source, pose_at, source_at
 from wmscore.inputs.video import Generation
 from wmscore.networks.weights import MissingWeights
+from wmscore.protocol import Protocol
 from wmscore.schema import Null, Record
 from wmscore.scorers import drift, memory
 from wmscore.scorers.base import Metric
@@ -38,6 +40,9 @@ class Rollout:
     metrics: Sequence[Metric] = ()
     records: Mapping[str, Record] = field(default_factory=dict)
     failure: str | None = None
+    # How it was scored, and that as run.json would have it.
+    protocol: Protocol = field(default_factory=Protocol)
+    run: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -109,7 +114,9 @@ def rollouts(job: Job, settings: RolloutSettings, driver: Driver) -> Iterator[Ro
         if failure := sheet.outcomes[CHECKPOINT, sample.id].reason:
             yield replace(rollout, failure=failure)
             continue
-        rollout = replace(rollout, records=absent | records[CHECKPOINT, sample.id])
+        rollout = replace(
+            rollout, records=absent | records[CHECKPOINT, sample.id], protocol=job.protocol, run=sheet.run
+        )
         clip = Generation(rollout.source, job.protocol)
         n_frames = max(map(len, rollout.found.frames.values()), default=0) or clip.length
         yield replace(rollout, n_frames=n_frames, fps=settings.fps or clip.header.fps)

@@ -9,6 +9,9 @@ from wmscore.options import Uri
 from wmscore.scorers import consistency, dino
 from wmscore.scorers.registry import VIDEO_METRICS, Choice, MetricOptions, Registry
 
+# Within the output folder of `batch`, that of its sweep.
+SWEEP_FOLDER = "_sweep"
+
 
 class _RolloutRegistry(Registry):
     def choose(self, wanted: Sequence[object]) -> Choice:

@@ -20,6 +20,7 @@ _COMMANDS = {
     "check": ("check", "Find what would spoil a sweep, without running it."),
     "demo": ("demo", "Render a small benchmark with known faults, and score it."),
     "report": ("results", "Rebuild the report of an output folder."),
+    "view": ("view", "Serve the report with every clip playable."),
     "table": ("results", "Print a table for a paper."),
     "compare": ("results", "Compare two checkpoints, output folders or rollouts."),
     "analyze": ("rollouts", "Diagnose one rollout."),

@@ -38,8 +38,8 @@ def _output_flag(default: str) -> Callable[[F], F]:
 def analyze(video: str, reference: str | None, estimate: str | None, **flags: Any) -> None:
     """Diagnose one rollout: camera drift, jitter, memory and quality decay.
 
-    VIDEO is a video file or a folder of frames. Writes report.md, metrics.csv, per_frame.csv, plots and
-    the recovered path.
+    VIDEO is a video file or a folder of frames. Writes report.html, report.md, metrics.csv, per_frame.csv,
+    plots and the recovered path.
     """
     settings = RolloutSettings.checked(flags)
     from wmscore.analyze import folder, report, rollout
@@ -53,7 +53,7 @@ def analyze(video: str, reference: str | None, estimate: str | None, **flags: An
         click.echo(f"{title}: {printable(sentence)}.")
     if assumed := diagnosed.found.notes.get("intrinsics"):
         click.echo(f"Intrinsics: {assumed}.", err=True)
-    click.echo(f"Report: {settings.out}/report.md", err=True)
+    click.echo(f"Report: {settings.out}/report.html", err=True)
 
 
 @click.command(cls=MetricsCommand)
@@ -61,7 +61,7 @@ def analyze(video: str, reference: str | None, estimate: str | None, **flags: An
 @_output_flag("reports/batch")
 @flags_of(BatchSettings, _UNUSED)
 def batch(videos: str, **flags: Any) -> int:
-    """Diagnose many rollouts, as `analyze` does one, and add summary.csv.
+    """Diagnose many rollouts, as `analyze` does one, and add summary.csv and report.html.
 
     VIDEOS is a folder, or a glob in quotes. A file that cannot be scored fails alone, with exit code 3.
     """
@@ -74,6 +74,7 @@ def batch(videos: str, **flags: Any) -> int:
     for row in failed:
         click.echo(printable(f"{row['video']} failed: {row['reason']}"), err=True)
     click.echo(f"{len(rows) - len(failed)} of {len(rows)} videos scored. Summary: {settings.out}/summary.csv")
+    click.echo(f"Report: {settings.out}/report.html", err=True)
     return 3 if failed else 0
 
 

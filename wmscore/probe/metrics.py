@@ -73,7 +73,7 @@ _METRICS = (
         "goal reaching, from logged episodes",
         Column("success", "higher", "Share of episodes that end at the goal", summary="rate"),
         Column("reached", "higher", "Share of episodes that meet the goal at any step", summary="rate"),
-        Column("steps", None, "Steps to the first success, in the episodes that have one"),
+        Column("steps", None, "Number of steps to the first success, in the episodes that have one"),
         Column("final_distance", "lower", "Mean distance to the goal at the end"),
         Column("progress", "higher", "Share of the first distance that was closed"),
         Column("spl", "higher", "Success weighted by path length"),
@@ -118,9 +118,9 @@ _METRICS = (
     _metric(
         "rollout",
         "mean absolute difference to the power {rollout_p}",
-        Column("relative_error", "lower", "rollout_error over frozen_error; at 1 it predicts nothing"),
+        Column("relative_error", "lower", "Ratio of rollout_error to frozen_error; at 1 it predicts nothing"),
         Column("rollout_error", "lower", "Error of the predicted latents, over all steps"),
-        Column("frozen_error", None, "The same error of repeating the first real latent"),
+        Column("frozen_error", None, "The rollout_error of repeating the first real latent"),
         options=RolloutOptions,
     ),
     _metric(

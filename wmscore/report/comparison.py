@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from wmscore.errors import Refused, unknown
 from wmscore.report.grids import p_text
 from wmscore.report.leaderboard import Cell, difference_cell, leaderboard
+from wmscore.report.race import dropped_in, when
 from wmscore.report.terminal import plain, print_columns, styled
 from wmscore.results.combine import Entry, combine
 from wmscore.results.comparisons import Pair
 from wmscore.results.model import Tables, where
 from wmscore.results.options import named_scores
 from wmscore.results.recommendation import Recommender
-from wmscore.results.wording import number_format
 
 _COLOURS = {"better": "green", "worse": "red"}
 
@@ -34,11 +34,8 @@ class Comparison:
                 sides = [cells[name][score.name] for name in (old, new)]
                 line = [plain(board.heading(score)), *(styled(Cell(c.text, count=c.count)) for c in sides)]
                 if row := found.get(score.name):
-                    show = number_format(
-                        score, (row.cells[score.name].figure.get("value") for row in board.rows)
-                    )
                     line += [
-                        styled(difference_cell(row, show)),
+                        styled(difference_cell(row, self.results.formats[score.name])),
                         plain(str(row["n"])),
                         plain(p_text(row["p_value"])),
                     ]
@@ -89,6 +86,11 @@ class Comparison:
 
 
 def _checkpoint(results: Tables, name: str) -> str:
+    if left := dropped_in(results).get(name):
+        raise Refused(
+            f"the race dropped {name} {when(left)}, so it has no figures to compare. {left['reason']} "
+            "Score it without --race"
+        )
     if name not in results.run["checkpoints"]:
         raise unknown("checkpoint", name, results.run["checkpoints"])
     return name

@@ -130,13 +130,16 @@ def _covers(new: Tables, old: Tables) -> bool:
             return False
     except Refused:
         return False
+    # Under a watch, a race's finalists change from round to round.
+    beaten = new.run["race"]["dropped"] if "race" in new.run and "race" in old.run else {}
+    before = old.terms.filter(pc.invert(pc.is_in(old.terms["checkpoint"], pa.array([*beaten], pa.string()))))
     old_pairs, new_pairs = (
-        zip(each.terms["checkpoint"].to_pylist(), each.terms["sample"].to_pylist(), strict=True)
-        for each in (old, new)
+        zip(terms["checkpoint"].to_pylist(), terms["sample"].to_pylist(), strict=True)
+        for terms in (before, new.terms)
     )
     rows = {pair: row for row, pair in enumerate(new_pairs)}
     now = new.terms.take(pa.array(map(rows.get, old_pairs), pa.int64()))
-    return not any(pc.any(pc.and_not(old.terms[s].is_valid(), now[s].is_valid())).as_py() for s in old.scores)
+    return not any(pc.any(pc.and_not(before[s].is_valid(), now[s].is_valid())).as_py() for s in old.scores)
 
 
 def _keep(uri: str) -> str | None:

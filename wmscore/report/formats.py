@@ -17,7 +17,7 @@ from wmscore.results.model import Tables
 FORMAT = 2
 RUN = "run.json"
 
-_TABLES = ("samples", "frames", "summary", "comparisons", "terms")
+_TABLES = ("samples", "frames", "summary", "comparisons", "terms", "sources")
 # Those that are made from the others, with how each starts.
 DERIVED = {
     "summary.csv": b"checkpoint,level,group,metric,",
@@ -63,7 +63,8 @@ def decoded(uri: str, run: dict[str, Any], read: Callable[[str], bytes]) -> Tabl
             )
         return content
 
-    tables = {name: pq.ParquetFile(pa.BufferReader(listed(f"{name}.parquet"))).read() for name in _TABLES}
+    names = [name for name in _TABLES if name != "sources" or run["format"] > 1]
+    tables = {name: pq.ParquetFile(pa.BufferReader(listed(f"{name}.parquet"))).read() for name in names}
     rest = {key: value for key, value in run.items() if key not in ("format", "files")}
     results = Tables(**tables, exhibits=json.loads(listed("exhibits.json")), run=rest)
     return from_format_1(results) if run["format"] == 1 else results

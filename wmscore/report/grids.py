@@ -3,18 +3,19 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wmscore.report.explanations import explanation
 from wmscore.report.leaderboard import Cell, Leaderboard, difference_cell, figure_cell
 from wmscore.results.model import Tables, where
-from wmscore.results.runs import predecessors
+from wmscore.results.runs import predecessors, spread_over
 from wmscore.results.scores import Score
-from wmscore.results.wording import listed, number_format
+from wmscore.results.wording import listed, member, number_format
 from wmscore.schema import BASELINES
 
 _MOST_ROWS = 40
@@ -27,6 +28,12 @@ class Grid:
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     remark: str = ""
+    # For each column: 1 where the largest is the best, and so comes first when it is sorted.
+    signs: Sequence[int] = ()
+    # For each row, the checkpoints that it is about, so that it follows the reader's choice.
+    owners: Sequence[Sequence[str]] = ()
+    # Where all its figures are of one score.
+    score: str = ""
 
 
 def text_grid(
@@ -67,8 +74,8 @@ def lead_grid(results: Tables, board: Leaderboard) -> Grid | None:
     if name is None or len(order) < 2:
         return None
     before = predecessors(results.run["checkpoints"])
-    show = number_format(results.scores[name], (row.cells[name].figure.get("value") for row in board.rows))
-    pairs = {(row["a"], row["b"]): row for row in where(results.comparisons, metric=name).to_pylist()}
+    show, sign = results.formats[name], results.scores[name].sign
+    pairs = {(row["a"], row["b"]): row for row in results.comparisons_by_score[name].to_pylist()}
 
     def cells(a: str, b: str | None) -> list[Cell]:
         if row := pairs.get((a, b)):
@@ -76,13 +83,28 @@ def lead_grid(results: Tables, board: Leaderboard) -> Grid | None:
         return [Cell()] * 3
 
     rows = [[Cell(a), *cells(a, order[0]), *cells(a, before.get(a))] for a in results.run["checkpoints"]]
-    headings = ["checkpoint", f"against {order[0]}", "p", "verdict", "against the one before", "p", "verdict"]
+    headings = [
+        "checkpoint",
+        f"against {order[0]}",
+        "p",
+        "verdict",
+        f"against the {member(results.run)} before",
+        "p",
+        "verdict",
+    ]
     remark = (
         f"Differences in {name} on the samples that both sides have. "
         "Intervals and p-values allow for every pair having been compared."
     )
     width = len(headings) if before else 4
-    return Grid("", headings[:width], [row[:width] for row in rows], remark)
+    return Grid(
+        "",
+        headings[:width],
+        [row[:width] for row in rows],
+        remark,
+        [0, sign, 0, 0, sign, 0, 0],
+        [[row[0].text] for row in rows],
+    )
 
 
 def split_grids(results: Tables, board: Leaderboard, scores: Sequence[Score]) -> Iterator[Grid]:
@@ -105,21 +127,36 @@ def split_grids(results: Tables, board: Leaderboard, scores: Sequence[Score]) ->
             headings.append(f"{level} {group} (n={n}{', unstable' * figures[0]['unstable']})")
             cells.append([figure_cell(figure, show, usual_n=n) for figure in figures])
         remark += "Unstable: too few clips for a Fréchet distance." * any("unstable)" in h for h in headings)
-        yield Grid(board.heading(score), headings, list(zip(*cells, strict=True)), remark)
+        yield Grid(
+            board.heading(score),
+            headings,
+            list(zip(*cells, strict=True)),
+            remark,
+            [0, *[score.sign] * len(shown)],
+            [[name] for name in names],
+            score.name,
+        )
 
 
 def horizon_grid(
-    results: Tables, means: Mapping[str, Mapping[str, tuple[np.ndarray, np.ndarray]]]
+    results: Tables, rows: Sequence[str], horizons: Mapping[str, tuple[np.ndarray, np.ndarray]]
 ) -> Grid | None:
-    """One score at a few frames, for Markdown, which has no charts."""
-    name = next((name for name in (results.run["verdict"]["rank_by"], *means) if name in means), None)
+    """One score at a few frames, for Markdown, which has no charts. Each horizon has these `rows`."""
+    verdict = results.run["verdict"]
+    name = next((name for name in (verdict["rank_by"], *horizons) if name in horizons), None)
     if name is None:
         return None
-    curves = {checkpoint: dict(zip(*curve, strict=True)) for checkpoint, curve in means[name].items()}
-    frames = sorted(set().union(*curves.values()))
-    frames = list(dict.fromkeys(frames[round(i * (len(frames) - 1) / 4)] for i in range(5)))
-    rows = [[c, *(f"{curve[f]:.4g}" if f in curve else "" for f in frames)] for c, curve in curves.items()]
-    return text_grid(f"{name} over the horizon", ["checkpoint", *(f"frame {f}" for f in frames)], rows)
+    frames, means = horizons[name]
+    shown = list(dict.fromkeys(round(i * (len(frames) - 1) / 4) for i in range(5)))
+    curves = {row: means[rows.index(row), shown] for row in (*spread_over(verdict["order"]), *BASELINES)}
+    lines = [
+        [row, *("" if np.isnan(value) else f"{value:.4g}" for value in curve)]
+        for row, curve in curves.items()
+        if not np.isnan(curve).all()
+    ]
+    return text_grid(
+        f"{name} over the horizon", ["checkpoint", *(f"frame {frames[i]}" for i in shown)], lines
+    )
 
 
 def problem_grids(results: Tables) -> Iterator[Grid]:
@@ -144,19 +181,22 @@ def problem_grids(results: Tables) -> Iterator[Grid]:
             if text and (id not in dropped or text is dropped[id]):
                 for line in (line for line in text.splitlines() if not line.startswith(events)):
                     pairs[line].append((checkpoint, id))
+        common = sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MOST_ROWS]
         rows = [
             [line, len(found), *(listed(list(dict.fromkeys(side)), 3) for side in zip(*found, strict=True))]
-            for line, found in sorted(pairs.items(), key=lambda item: -len(item[1]))[:_MOST_ROWS]
+            for line, found in common
         ]
         if rows:
             remark = f"The {_MOST_ROWS} most common; samples.parquet has all." * (len(pairs) > _MOST_ROWS)
-            yield text_grid(title, ["reason", "pairs", "checkpoints", "samples"], rows, remark)
+            grid = text_grid(title, ["reason", "pairs", "checkpoints", "samples"], rows, remark)
+            owners = [list(dict.fromkeys(name for name, _ in found)) for _, found in common]
+            yield replace(grid, signs=[0, 1, 0, 0], owners=owners)
 
 
 def provenance_grids(results: Tables) -> Iterator[Grid]:
     run = results.run
-    scores = [[s.name, s.better, s.unit, s.description] for s in results.scores.values()]
-    yield text_grid("Scores", ["score", "better", "unit", "meaning"], scores)
+    scores = [[score.name, explanation(score)] for score in results.scores.values()]
+    yield text_grid("Scores", ["score", "meaning"], scores)
     fields = ("variant", "version", "options", "dtype", "weights", "canonical")
     metrics = [[name, *(metric[field] for field in fields)] for name, metric in run["metrics"].items()]
     yield text_grid("Metrics and weights", ["metric", *fields], metrics)

@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from wmscore.results.model import Tables, where
 from wmscore.results.scores import Score
-from wmscore.results.wording import ARROWS, listed, number_format
+from wmscore.results.wording import ARROWS, listed
 from wmscore.schema import BASELINES
 
 NO_VALUE = "–"
@@ -27,6 +28,10 @@ class Cell:
     leading: bool = False
     # Its row of the summary; empty for plain text, and where a score does not apply.
     figure: Mapping[str, Any] = field(default_factory=dict)
+    # Of a leading cell: "lead" where it is ahead of all others, or else "tie"; none where all are equal.
+    mark: str = ""
+    # What the figure alone would hide.
+    note: str = ""
 
     @property
     def details(self) -> str:
@@ -41,6 +46,9 @@ class Row:
     flags: Sequence[str]
     cells: Mapping[str, Cell]
 
+    def value(self, score: Score) -> float | None:
+        return self.cells[score.name].figure.get("value")
+
 
 @dataclass(frozen=True)
 class Leaderboard:
@@ -49,15 +57,17 @@ class Leaderboard:
     not_canonical: frozenset[str]
     rank_by: str | None
     confidence: float
+    # Whom a lead is over.
+    rivals: str
 
     def heading(self, score: Score) -> str:
         return score.name + "†" * (score.name in self.not_canonical) + ARROWS[score.better]
 
-    @property
+    @cached_property
     def main_scores(self) -> list[Score]:
         by_metric = defaultdict(list)
         for score in self.scores:
-            if any(row.cells[score.name].figure.get("value") is not None for row in self.rows):
+            if any(row.value(score) is not None for row in self.rows):
                 by_metric[score.metric].append(score)
         main = set()
         for scores in by_metric.values():
@@ -67,13 +77,17 @@ class Leaderboard:
         main.update(score for score in self.scores if score.name == self.rank_by)
         return [score for score in self.scores if score in main]
 
-    def legend(self, intervals: bool = True, mark: str = "Bold") -> str:
-        level = f"{100 * self.confidence:g}%"
+    def legend(self, intervals: bool = True, marks: tuple[str, str] | None = None) -> str:
+        """`marks` are the signs of a lead and of a tie, where bold does not stand for both."""
+        level, cells = f"{100 * self.confidence:g}%", [c for row in self.rows for c in row.cells.values()]
+        meaning = (
+            f"{marks[0]} ahead of {self.rivals} at {level} confidence; {marks[1]} the best and its ties."
+            if marks
+            else f"Bold: the best, and those tied with it at {level} confidence."
+        )
         sentences = {
-            f"Intervals: {level}, over episodes.": intervals,
-            f"{mark}: the best, and those tied with it at {level} confidence.": any(
-                cell.leading for row in self.rows for cell in row.cells.values()
-            ),
+            f"Intervals: {level}, over episodes.": intervals and any(cell.interval for cell in cells),
+            meaning: any(cell.mark if marks else cell.leading for cell in cells),
             "†: not the canonical weights.": self.not_canonical,
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
@@ -104,34 +118,40 @@ def leaderboard(results: Tables) -> Leaderboard:
     marked = frozenset(
         name for name, column in figures.items() for f in column.values() if not f["canonical"]
     )
-    return Leaderboard(scores, rows, marked, verdict["rank_by"], verdict["confidence"])
+    rivals = "the other finalists" if "race" in results.run else "all others"
+    return Leaderboard(scores, rows, marked, verdict["rank_by"], verdict["confidence"], rivals)
 
 
-def _leading(results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]]) -> set[str]:
-    """The best and its ties. None where the episodes are too few to tell."""
+def _leading(results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """The best and its ties, with their marks. None where the episodes are too few to tell."""
     verdict = results.run["verdict"]
     ranks = {name: figure["rank"] for name, figure in figures.items() if figure["rank"]}
 
     def verdicts_against(checkpoint: str | None) -> dict[str, str]:
-        rows = where(results.comparisons, b=checkpoint, metric=score.name).to_pylist()
+        rows = where(results.comparisons_by_score[score.name], b=checkpoint).to_pylist()
         return {row["a"]: row["verdict"] for row in rows if row["a"] in ranks}
 
     against_best = verdicts_against(min(ranks, key=ranks.__getitem__, default=None))
     if "too few" in against_best.values() or not against_best:
-        return set()
+        return {}
     # The recommended checkpoint has no rank in a column where it is incomplete.
     beaten = {name for name, found in verdicts_against(verdict["best"]).items() if found == "worse"}
     leading = {name for name, rank in ranks.items() if rank == 1 or against_best.get(name) == "tied"}
-    return leading - beaten - set(verdict["too_still"].get(score.name, ()))
+    mark = "lead" if len(leading) == 1 else "tie" if len({figures[n]["value"] for n in ranks}) > 1 else ""
+    return dict.fromkeys(leading - beaten - set(verdict["too_still"].get(score.name, ())), mark)
 
 
 def _column(
     results: Tables, score: Score, figures: Mapping[str, Mapping[str, Any]], counts: Mapping[str, int]
 ) -> dict[str, Cell]:
     leading = _leading(results, score, figures)
-    show = number_format(score, (figure["value"] for figure in figures.values()))
+    show = results.formats[score.name]
     return {
-        name: figure_cell(figure, show, leading=name in leading, usual_n=counts[name])
+        name: replace(
+            figure_cell(figure, show, usual_n=counts[name]),
+            leading=name in leading,
+            mark=leading.get(name, ""),
+        )
         for name, figure in figures.items()
     }
 
@@ -152,7 +172,6 @@ def figure_cell(
     figure: Mapping[str, Any],
     show: Callable[[float], str],
     *,
-    leading: bool = False,
     usual_n: int | None = None,
 ) -> Cell:
     value, low, high = figure["value"], figure["ci_low"], figure["ci_high"]
@@ -163,7 +182,7 @@ def figure_cell(
         even = math.isclose(value - low, high - value, rel_tol=1e-3, abs_tol=1e-12)
         interval = f"±{show(high - value)}" if even else f"[{show(low)}, {show(high)}]"
     count = f"n={figure['n']}" if usual_n not in (None, figure["n"]) else ""
-    return Cell(show(value), interval, count, leading, figure)
+    return Cell(show(value), interval, count, figure=figure)
 
 
 def difference_cell(comparison: Mapping[str, Any], show: Callable[[float], str]) -> Cell:

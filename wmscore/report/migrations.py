@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from wmscore.results.exhibit import exhibit
 from wmscore.results.model import Tables, where
 
 T = TypeVar("T", bound=Tables)
@@ -51,7 +52,18 @@ def from_format_1(results: T) -> T:
             ]
     faults = pa.array([blamed[row["checkpoint"], row["sample"]] for row in terms], pa.list_(pa.string()))
     run = {"errors": {}, **results.run, "verdict": _by_one_score(results)}
-    return replace(results, terms=results.terms.append_column("faults", faults), run=run)
+    results = replace(results, terms=results.terms.append_column("faults", faults), run=run)
+    return replace(results, exhibits=_with_stills(results))
+
+
+def _with_stills(results: Tables) -> dict[str, Any]:
+    """Its exhibits have film strips in place of videos, and its findings no evidence."""
+    clips = []
+    for shown in (*results.exhibits["worst"], *results.exhibits["regressions"]):
+        strips = shown["strips"][::-1]
+        found = exhibit(results, shown["sample"], [strip["checkpoint"] for strip in strips], shown["score"])
+        clips.append(found | {"stills": [strip["jpeg"] for strip in strips]})
+    return {"clips": clips, "evidence": {}, "leaders": [], "paths": results.exhibits["paths"]}
 
 
 def _by_one_score(results: Tables) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import posixpath
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from wmscore.errors import Refused, unknown
+from wmscore.report.captions import basis
 from wmscore.report.escaping import to_csv
 from wmscore.report.grids import Grid
 from wmscore.report.leaderboard import Cell, Leaderboard, leaderboard
@@ -14,7 +14,7 @@ from wmscore.report.pages import templates
 from wmscore.results.combine import Entry, combine
 from wmscore.results.model import Tables
 from wmscore.results.scores import Score
-from wmscore.results.wording import counted, listed
+from wmscore.results.wording import listed
 from wmscore.schema import BASELINES
 
 
@@ -93,22 +93,9 @@ def _csv(board: Leaderboard, scores: Sequence[Score]) -> str:
     return to_csv(["checkpoint", "rank", *header], rows)
 
 
-def _protocol(protocol: Mapping[str, Any]) -> str:
-    name = f"{protocol['name']} protocol"
-    if "context" not in protocol:
-        return name
-    window = f"the first {counted(protocol['window'], 'frame')}" if protocol["window"] else "whole clips"
-    size = "at {}×{} (height × width)".format(*protocol["size"]) if protocol["size"] else "at their own size"
-    return f"{name}: {window} {size}, with {counted(protocol['context'], 'frame')} of context"
-
-
 def _caption(results: Tables, board: Leaderboard, scores: Sequence[Score], intervals: bool) -> str:
     run, verdict = results.run, results.run["verdict"]
-    subset = f", a subset of {verdict['samples'] + len(verdict['dropped'])}" if verdict["dropped"] else ""
-    sentences = [
-        f"N = {counted(verdict['samples'], 'sample')}{subset}, under the {_protocol(run['protocol'])}.",
-        board.legend(intervals),
-    ]
+    sentences = [basis(results), *filter(None, [board.legend(intervals)])]
     short = [
         r.checkpoint
         for r in board.rows

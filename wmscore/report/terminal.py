@@ -1,18 +1,21 @@
-"""The verdict and the leaderboard on standard output."""
+"""The verdict and the short table on standard output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from wmscore.report.explanations import BASELINES, explanation
 from wmscore.report.leaderboard import Cell, leaderboard, leaders_line
+from wmscore.report.race import race_line
+from wmscore.report.short_table import short_columns
 from wmscore.results.model import Tables
 from wmscore.results.wording import printable
-from wmscore.schema import BASELINES
 
 _GAP = 2
+_MARKS = {"lead": "*", "tie": "="}
 # Where the output is a log, and has no width of its own.
 _LOG_WIDTH = 160
 
@@ -41,7 +44,10 @@ def print_columns(fixed: Sequence[Column], others: Sequence[Column] = ()) -> Non
 
 
 def _width(columns: Sequence[Column]) -> int:
-    return sum(max(text.cell_len for text in column) + _GAP for column in columns)
+    return sum(
+        max(line.cell_len for text in column for line in text.split(allow_blank=True)) + _GAP
+        for column in columns
+    )
 
 
 def _parts(columns: Sequence[Column], room: int) -> Iterator[list[Column]]:
@@ -55,30 +61,42 @@ def _parts(columns: Sequence[Column], room: int) -> Iterator[list[Column]]:
 
 
 def styled(cell: Cell) -> Text:
-    return Text.assemble(
-        (cell.text, "bold" * cell.leading), "*" if cell.leading else " ", " ", (cell.details, "dim")
-    )
+    mark = _MARKS.get(cell.mark, " ")
+    note = (f"\n{cell.note}" * bool(cell.note), "red")
+    return Text.assemble((cell.text, "bold" * bool(cell.mark)), mark, " ", (cell.details, "dim"), note)
+
+
+def _lines(texts: Iterable[str], style: str = "") -> Text:
+    return Text("\n").join(plain(text, style) for text in texts)
 
 
 def show(results: Tables) -> None:
     board, verdict, console = leaderboard(results), results.run["verdict"], Console(soft_wrap=True)
-    if board.scores:
-        rows = board.rows
+    if columns := short_columns(results, board):
+        rows, has_titles = board.rows, any(column.title for column in columns)
         fixed = [
             [plain("#"), *(plain(str(row.rank or "")) for row in rows)],
             [
                 plain("checkpoint"),
                 *(plain(r.checkpoint, "italic" * (r.checkpoint in BASELINES)) for r in rows),
             ],
+        ]
+        flags = [plain("flags"), *(_lines(row.flags, "yellow") for row in rows)]
+        others = [
+            *[flags] * any(row.flags for row in rows),
             [plain("n"), *(plain(str(row.n)) for row in rows)],
+            *(
+                [_lines([c.title] * has_titles + [board.heading(c.score)]), *map(styled, c.cells)]
+                for c in columns
+            ),
         ]
-        scores = [
-            [plain(board.heading(s)), *(styled(row.cells[s.name]) for row in rows)]
-            for s in board.main_scores
-            if s.kind != "kernel" or s.name == board.rank_by
-        ]
-        print_columns(fixed, scores)
-        console.print(plain(board.legend(mark="*"), "dim"), end="\n\n")
+        print_columns(fixed, others)
+        console.print(plain(board.legend(marks=(_MARKS["lead"], _MARKS["tie"])), "dim"))
+        explained = [explanation(column.score) for column in columns]
+        explained += [BASELINES[row.checkpoint] for row in rows if row.checkpoint in BASELINES]
+        console.print(_lines(explained, "dim"), end="\n\n")
+    if race := race_line(results):
+        console.print(plain(race))
     # The answer comes last, so that a hundred rows do not scroll it away.
     console.print(plain(verdict["answer"], "bold"))
     if leaders := leaders_line(results):

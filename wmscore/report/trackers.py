@@ -80,7 +80,8 @@ class Trackers:
         overall = where(results.summary, level="overall").to_pylist()
         incomplete = {(row["checkpoint"], row["metric"]) for row in overall if not row["complete"]}
         curves: dict[str, Points] = defaultdict(dict)
-        for checkpoint in results.run["checkpoints"]:
+        dropped = results.run["race"]["dropped"] if "race" in results.run else {}
+        for checkpoint in (*results.run["checkpoints"], *dropped):
             series, step = series_and_step(checkpoint)
             if (owner := self._owners.setdefault((series, step), checkpoint)) != checkpoint:
                 series = checkpoint
@@ -88,6 +89,10 @@ class Trackers:
             section = "wmscore_no_step" if step is None else "wmscore"
             if step is None:
                 self._say_once(f"{checkpoint} names no training step, so it is logged under {section}/.")
+            if checkpoint in dropped:
+                for score, estimate in dropped[checkpoint]["estimates"].items():
+                    curves[series][step or 0, f"{section}/{score}_partial"] = estimate["value"]
+                continue
             figures = results.scalars(checkpoint)
             if lacking := [score for score in figures if (checkpoint, score) in incomplete]:
                 self._say_once(f"{checkpoint} lacks samples, so its {', '.join(lacking)} cannot be logged.")

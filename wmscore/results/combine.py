@@ -47,7 +47,16 @@ def shared_scores(folders: Mapping[str, Tables]) -> list[Score]:
         metrics = results.run["metrics"]
         named = {s.metric: {key: metrics[s.metric].get(key) for key in _DEFINING} for s in scores}
         seeds = results.run["settings"].get("seeds") or "mean"
-        return dict(_flattened({"protocol": results.run["protocol"], "--seeds": seeds, **named}))
+        return dict(
+            _flattened(
+                {
+                    "protocol": results.run["protocol"],
+                    "--seeds": seeds,
+                    "--real-set": results.run.get("real_set"),
+                    **named,
+                }
+            )
+        )
 
     for name, other in others:
         ours, theirs = definition(first), definition(other)
@@ -130,11 +139,18 @@ def combine(
         },
         "confidence": options.confidence,
     }
+    # What one folder's race or preset was is not true of all.
+    run = {key: value for key, value in first.run.items() if key != "race" or len(folders) == 1}
+    presets = dict.fromkeys(results.run["settings"].get("preset") for results in folders.values())
+    run["settings"] = {
+        **run["settings"],
+        "preset": listed([name or "none" for name in presets]) if any(presets) else None,
+    }
     tables = replace(
         first,
         summary=pa.Table.from_pylist(rows, summary.SCHEMA),
         comparisons=comparisons.comparisons_table(matrices.values(), episodes, options, {}, pairs),
-        run={**first.run, "verdict": joint, "checkpoints": names, "scores": [vars(s) for s in scores]},
+        run={**run, "verdict": joint, "checkpoints": names, "scores": [vars(s) for s in scores]},
     )
     return Combined(tables, recommender)
 

@@ -1,7 +1,8 @@
 """The results of a sweep, as an output folder holds them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,15 @@ import pyarrow.compute as pc
 
 from wmscore.errors import unknown
 from wmscore.results.scores import Score
+from wmscore.results.wording import number_format
+
+SOURCES_SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(("checkpoint", "sample", "uri"), pa.string()),
+        "files": pa.list_(pa.string()),
+        **dict.fromkeys(("view", "version"), pa.string()),
+    }
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,13 +32,36 @@ class Tables:
     comparisons: pa.Table
     # Each sample's term in each overall figure, from which results of separate runs are compared.
     terms: pa.Table
-    # The film strips and camera paths that the report shows.
+    # The clips and camera paths that the report shows, and each finding's evidence.
     exhibits: Mapping[str, Any]
     run: Mapping[str, Any]
+    # Where each clip's files are. Empty where the samples are no videos, or were never files.
+    sources: pa.Table = field(default_factory=SOURCES_SCHEMA.empty_table)
 
     @cached_property
     def scores(self) -> dict[str, Score]:
         return {score["name"]: Score(**score) for score in self.run["scores"]}
+
+    @cached_property
+    def formats(self) -> dict[str, Callable[[float], str]]:
+        """How each score's numbers are written."""
+        return {name: number_format(score, self.overall_values[name]) for name, score in self.scores.items()}
+
+    @cached_property
+    def overall_values(self) -> dict[str, list[float | None]]:
+        found = defaultdict(list)
+        for row in where(self.summary, level="overall").select(["metric", "value"]).to_pylist():
+            found[row["metric"]].append(row["value"])
+        return found
+
+    @cached_property
+    def comparisons_by_score(self) -> dict[str, pa.Table]:
+        scores = self.comparisons["metric"].combine_chunks().dictionary_encode()
+        found = {
+            name: self.comparisons.filter(pc.equal(scores.indices, i))
+            for i, name in enumerate(scores.dictionary.to_pylist())
+        }
+        return defaultdict(self.comparisons.schema.empty_table, found)
 
     @property
     def best(self) -> str | None:

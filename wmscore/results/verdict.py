@@ -99,7 +99,7 @@ def describe(findings: Findings, options: VerdictOptions) -> dict[str, Any]:
     board = standings(recommendation, matrices)
     return {
         "answer": answer,
-        "findings": findings.sentences(),
+        "findings": [finding.text for finding in findings.all],
         **board,
         "by_aspects": options.rank_by is None,
         "tied": tied,

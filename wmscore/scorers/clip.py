@@ -19,7 +19,7 @@ _DEFAULT_PIN = "a63082132ba4f97a80bea76823f544493bffa8082296d62d71581a4feff1576f
 
 _COLUMNS = (
     column("clip_mean", "higher", "Mean cosine between the CLIP features of a frame and of the prompt"),
-    column("clip_slope", "higher", "Its change per frame"),
+    column("clip_slope", "higher", "Change per frame of the CLIP cosine between the frames and the prompt"),
 )
 
 

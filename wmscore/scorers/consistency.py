@@ -9,7 +9,7 @@ from wmscore.scorers.diagnostic import column, last_given
 _MEANINGS = {
     "subject_consistency": "The mean of dino_first and dino_previous, as in VBench",
     "dino_first": "Cosine between the DINO class tokens of each frame and of the first",
-    "dino_previous": "The same, of each frame and the one before",
+    "dino_previous": "Cosine between the DINO class tokens of each frame and of the one before",
 }
 
 

@@ -34,7 +34,7 @@ _COLUMNS = (
     column(
         "drift_percent",
         "lower",
-        "RMS distance from the commanded path, over its reach; standing still scores 58",
+        "RMS distance from the commanded path, over that path's reach; standing still scores 58",
         "%",
         aspect="following",
         margin=2,
@@ -52,14 +52,16 @@ _COLUMNS = (
     column("rot_err_max_deg", "lower", "Largest error of the camera's orientation", "°"),
     column("ate_percent", "lower", "RMS position error after Sim(3) alignment, over the path's extent", "%"),
     column("ate_mean", "lower", "Mean position error after Sim(3) alignment, in the command's units"),
-    column("ate_max", "lower", "Largest position error after Sim(3) alignment"),
-    column("ate_final", "lower", "The last frame's position error after Sim(3) alignment"),
+    column("ate_max", "lower", "Largest position error after Sim(3) alignment, in the command's units"),
+    column("ate_final", "lower", "The last position error after Sim(3) alignment, in the command's units"),
     column("drift_scale", None, "The Sim(3) scale: about the scene's depth in the command's units"),
     column("rpe_percent", "lower", "Error of each step's travel, over the commanded travel", "%"),
     column("rpe_rot_deg", "lower", "Mean error of each step's turn", "°"),
     column("roterr", "lower", "CamI2V's RotErr: the orientation's error, summed over the frames", "rad"),
-    column("transerr", "lower", "Its TransErr: summed position error, each path over its farthest point"),
-    column("cammc", "lower", "Its CamMC: the summed distance between the 3×4 poses, scaled alike"),
+    column(
+        "transerr", "lower", "CamI2V's TransErr: the summed position error, each path over its farthest point"
+    ),
+    column("cammc", "lower", "CamI2V's CamMC: the summed distance between the 3×4 poses, scaled alike"),
     column(
         "stray_percent",
         "lower",
@@ -79,10 +81,10 @@ _COLUMNS = (
     column(
         "unreliable_pairs",
         "lower",
-        "Successive frames between which tracking was lost",
+        "Number of successive frames between which tracking was lost",
         rewards_stillness=True,
     ),
-    column("scale_breaks", None, "Times that the scale could not be carried on, and was fitted anew"),
+    column("scale_breaks", None, "How often the scale could not be carried on, and was fitted anew"),
 )
 
 

@@ -85,6 +85,6 @@ def _score(function: Callable[..., Any], name: str, compares: bool, pair: Pair) 
     if values.shape != (length,):
         return Record({name: values.item()})
     # A mean over the frames that remain would flatter the checkpoint that spoiled the others.
-    if not np.isfinite(values[pair.context :]).all():
+    if not np.isfinite(values[pair.first_scored :]).all():
         return Record({name: Null("it is NaN or infinite on some frames", own_fault=True)})
     return pair.over_frames({name: values})

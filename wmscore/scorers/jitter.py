@@ -11,7 +11,7 @@ _COLUMNS = (
     column(
         "shake_px",
         "lower",
-        "Mean change of the signed flow, where none was commanded",
+        "Camera shake: the mean change of the signed flow, where none was commanded",
         "px",
         aspect="steadiness",
         rewards_stillness=True,
@@ -25,16 +25,24 @@ _COLUMNS = (
         rewards_stillness=True,
     ),
     column(
-        "jitter_score", "lower", "That band's share of the power of the flow's length", rewards_stillness=True
+        "jitter_score",
+        "lower",
+        "Share of the power of the flow's length that lies above a quarter of the frame rate",
+        rewards_stillness=True,
     ),
     column(
         "seam_px",
         "lower",
-        "Peak to peak of the flow length's strongest periodic pattern",
+        "Peak-to-peak height of the flow length's strongest periodic pattern",
         "px",
         rewards_stillness=True,
     ),
-    column("seam_period", None, "That pattern's period, where it is more than chance", "frames"),
+    column(
+        "seam_period",
+        None,
+        "Period of the flow length's strongest pattern, where that is more than chance",
+        "frames",
+    ),
 )
 
 

@@ -32,7 +32,10 @@ METRIC = Metric(
     variant="mean squared difference of normalised Wan2.1 posterior means, context included, no tiling",
     columns=(
         Column(
-            "latent_l2", "lower", "Squared distance in the Wan2.1 VAE's latent space", aspect="appearance"
+            "latent_l2",
+            "lower",
+            "Mean squared distance from the real clip, in the Wan2.1 VAE's normalised latents",
+            aspect="appearance",
         ),
     ),
     networks=(WAN_VAE,),

@@ -37,15 +37,27 @@ _COLUMNS = (
     column(
         "loop_lpips",
         "lower",
-        "LPIPS between a view and the same view revisited, once aligned",
+        "LPIPS between a view and the same view revisited, once aligned, from 0 to about 1",
         aspect="memory",
         margin=0.02,
     ),
-    column("loop_ssim", "higher", "SSIM between them", aspect="memory", margin=0.05),
-    column("loop_mse", "lower", "Mean squared error between them, in levels from 0 to 255"),
-    column("away_lpips", None, "LPIPS between that view and the one least like it on the way"),
-    column("away_ssim", None, "SSIM between those"),
-    column("away_mse", None, "Mean squared error between those"),
+    column(
+        "loop_ssim",
+        "higher",
+        "SSIM between a view and the same view revisited, which is 1 if they are identical",
+        aspect="memory",
+        margin=0.05,
+    ),
+    column(
+        "loop_mse",
+        "lower",
+        "Mean squared error between a view and the same view revisited, in levels from 0 to 255",
+    ),
+    column("away_lpips", None, "LPIPS between a revisited view and the one least like it on the way"),
+    column("away_ssim", None, "SSIM between a revisited view and the one least like it on the way"),
+    column(
+        "away_mse", None, "Mean squared error between a revisited view and the one least like it on the way"
+    ),
 )
 
 

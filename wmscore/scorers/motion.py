@@ -47,7 +47,8 @@ METRIC = Metric(
         Column(
             "motion_error",
             "lower",
-            "Distance between generated and real point tracks, over their displacement; a frozen clip has 1",
+            "Distance between generated and real point tracks, over how far the real ones move: "
+            "0 is exact, and a frozen clip has 1",
             aspect="following",
             margin=0.05,
             chance=0.6,

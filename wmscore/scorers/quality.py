@@ -36,13 +36,15 @@ _COLUMNS = (
         aspect="appearance",
         margin=0.1,
     ),
-    column("quality_slope_unzoomed", None, "quality_slope_percent, less what magnification explains", "%"),
+    column(
+        "quality_slope_unzoomed", None, "Change of sharpness per frame, less what magnification explains", "%"
+    ),
     column("quality_slope_percent", None, "Change of sharpness per frame, over the starting sharpness", "%"),
     column("quality_slope", None, "Change per frame of sharpness, the variance of the Laplacian"),
     column("quality_r", None, "Correlation of sharpness with time"),
     column("brightness_drift", None, "The last frame's mean grey level, less the first's"),
-    column("saturation_drift", None, "The same for the mean saturation, from 0 to 255"),
-    column("noise_drift", None, "The same for the deviation of noise, in grey levels"),
+    column("saturation_drift", None, "The last frame's mean saturation, from 0 to 255, less the first's"),
+    column("noise_drift", None, "The last frame's deviation of noise, in grey levels, less the first's"),
     column("frozen_share", None, "Share of frames that repeat the one before"),
     column("freeze_frame", None, "The frame from which the picture repeats to the end", summary="share"),
 )

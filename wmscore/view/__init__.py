@@ -1,0 +1,1 @@
+"""`wmscore view`: the report, served with every clip of the run."""
