@@ -18,6 +18,7 @@ from typing import Any
 import wmscore
 from benchmarks.processes import measured
 from wmscore.inputs.benchmarks import SPLIT_FILE
+from wmscore.networks.devices import cpu_has_bfloat16
 
 TOLERANCES = {
     "psnr": 1e-6,
@@ -114,23 +115,34 @@ def main() -> None:
         flags += [f"--weights={args.weights}", f"--metrics={args.metrics}", f"--device={args.device}"]
         stock = measured(Path(__file__).with_name("reference.py"), *flags)
         print(f"reference.py: {stock.seconds:.1f} s", flush=True)
-        # The cache starts empty, so that hashing and trying the weights count too.
-        for label, out, extra in (
-            ("wmscore", "exact", ["--no-baselines"]),
-            ("wmscore --precision fast", "fast", ["--no-baselines", "--precision=fast"]),
+        runs = [
+            # An empty cache, so that trying the weights counts too. The published files need no trying.
+            ("wmscore, on weights that are new to it", "exact", ["--no-baselines"]),
             ("wmscore with baselines", "default", []),
             ("wmscore, run again", "default", []),
-        ):
-            cache = {"WMSCORE_CACHE": str(root / out / "cache")}
-            seconds = measured("-m", "wmscore.run", *flags, f"--out={root / out}", *extra, **cache).seconds
-            print(f"{label}: {seconds:.1f} s, {stock.seconds / seconds:.2f}× as fast", flush=True)
-        exact, fast = (wmscore.load(root / out) for out in ("exact", "fast"))
-    errors, fast_errors = (misses(r, json.loads(stock.output)["checkpoints"]) for r in (exact, fast))
+        ]
+        if args.device == "cuda" or cpu_has_bfloat16():
+            runs.append(("wmscore --precision fast", "fast", ["--no-baselines", "--precision=fast"]))
+        for label, out, extra in runs:
+            run = measured(
+                "-m", "wmscore.run", *flags, f"--out={root / out}", *extra, WMSCORE_CACHE=f"{root}/cache"
+            )
+            first = (
+                min(path.stat().st_mtime for path in (root / out).glob("records/*/scores/*/*")) - run.started
+            )
+            since = f"; the first record after {first:.1f} s" * (first > 0)
+            print(
+                f"{label}: {run.seconds:.1f} s, {stock.seconds / run.seconds:.2f}× as fast{since}", flush=True
+            )
+        found = {out: wmscore.load(root / out) for out in ("exact", "fast") if (root / out).exists()}
+    exact, expected = found["exact"], json.loads(stock.output)["checkpoints"]
+    errors = misses(exact, expected)
     for name, error in errors.items():
         kind = "relative difference" if name in RELATIVE else "difference"
-        order = "the same" if ranking(exact, name) == ranking(fast, name) else "ANOTHER"
-        print(f"{name}: largest {kind} {error:.1e}, tolerance {TOLERANCES[name]:g}", end="; ")
-        print(f"fast: {fast_errors[name]:.1e}, in {order} order")
+        print(f"{name}: largest {kind} {error:.1e}, tolerance {TOLERANCES[name]:g}")
+        if fast := found.get("fast"):
+            order = "the same" if ranking(exact, name) == ranking(fast, name) else "ANOTHER"
+            print(f"    fast: {misses(fast, expected)[name]:.1e}, in {order} order")
     sys.exit(any(not error <= TOLERANCES[name] for name, error in errors.items()))
 
 

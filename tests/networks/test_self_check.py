@@ -5,8 +5,8 @@ import pytest
 from tests.networks.cases import CASES
 from tests.networks.pretend_cuda import PretendCuda, installed
 from wmscore.errors import Fatal
-from wmscore.networks import wan_vae
-from wmscore.networks.catalogue import ALEXNET, WAN_VAE
+from wmscore.networks import devices, wan_vae
+from wmscore.networks.catalogue import ALEXNET, I3D, WAN_VAE
 from wmscore.networks.devices import dtype_of, why_gpus_are_unusable
 from wmscore.networks.runtime import Runtime
 from wmscore.networks.self_check import proven
@@ -77,6 +77,16 @@ def test_the_dtype_follows_the_card(card, precision, dtypes):
     with installed(card):
         assert why_gpus_are_unusable() is None
         assert [dtype_of(network, "cuda", precision) for network in (ALEXNET, WAN_VAE)] == dtypes
+
+
+def test_i3d_stays_in_float32_since_fvd_cannot_bear_less(monkeypatch):
+    monkeypatch.setattr(devices, "cpu_has_bfloat16", lambda: True)
+    with installed("H100"):
+        for device in ("cpu", "cuda"):
+            assert [dtype_of(network, device, "fast") for network in (ALEXNET, I3D)] == [
+                "bfloat16",
+                "float32",
+            ]
 
 
 def test_an_old_card_and_an_old_driver_are_named():

@@ -88,3 +88,19 @@ def test_without_a_gpu_the_cpu_metrics_are_stored_and_the_run_ends_with_the_caus
         and "no GPU node joined the cluster in 0.5 minutes" in done.stderr
     )
     assert wmscore.score(**settings | {"metrics": "psnr"}).run["counts"]["reused"] == 36
+
+
+def test_a_race_keeps_its_gpu_nodes_and_networks_from_round_to_round(night, tmp_path):
+    settings, run = night
+    race = {"race": True, "finalists": 1, "metrics": "ssim,lpips", "workers": 2}
+    done, happened = run({"gpu": 8}, **race)
+    assert done.returncode == 0, done.stderr
+    launched = [each["node"] for each in happened if each["event"] == "launched"]
+    loaded = re.findall(r"LOADED for cuda with 1 GPU on (\w+)", done.stdout + done.stderr)
+    assert len(launched) == 2 and loaded and len(loaded) == len(set(loaded))
+    results, alone = (
+        wmscore.load(settings["out"]),
+        wmscore.score(**settings | race | {"out": tmp_path / "cpu"}),
+    )
+    assert [look["checkpoints"] for look in results.run["race"]["looks"]] == [3, 1]
+    assert results.run["race"] == alone.run["race"] and same_rows(results, alone)

@@ -29,7 +29,7 @@ def flags(settings):
     return as_flags({name: value for name, value in settings.items() if name != "baselines"})
 
 
-def swept(cards, card, fault, settings):
+def swept(cards, card, fault, settings, *more):
     command = [
         sys.executable,
         "-m",
@@ -39,6 +39,7 @@ def swept(cards, card, fault, settings):
         fault,
         "run",
         *flags(settings),
+        *more,
     ]
     return subprocess.run([*command, "--no-baselines", "--device=cuda"], capture_output=True, text=True)
 
@@ -58,6 +59,14 @@ def test_two_gpus_give_the_cpus_figures_in_the_dtype_of_the_workers_card(
     assert [results.run["metrics"][name]["dtype"] for name in ("lpips", "latent_l2")] == ["float32", dtype]
     assert results.scalars() == pytest.approx(expected.scalars(), rel=tolerance)
     assert results.scalars()["lpips"] == pytest.approx(expected.scalars()["lpips"], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_a_race_starts_again_in_float32_where_a_workers_card_lacks_bfloat16(settings):
+    done = swept("H100", "T4", "none", settings, "--race", "--finalists=1")
+    assert done.returncode == 0, done.stderr
+    run = wmscore.load(settings["out"]).run
+    assert (run["race"]["finalists"], run["metrics"]["latent_l2"]["dtype"]) == (["step_2"], "float32")
 
 
 @pytest.mark.slow
