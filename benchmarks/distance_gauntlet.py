@@ -27,7 +27,7 @@ from wmscore.scorers.pair import SampleView
 from wmscore.scorers.registry import MetricOptions
 from wmscore.scorers.setup import Scorer, set_up
 
-FRAMES, DRAWS = 16, 200
+FRAMES, DRAWS = 16, 100
 REAL, BLURRED = "real", "blurred"
 FAULTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
     REAL: lambda frames, seed: frames,

@@ -203,7 +203,8 @@ def test_memory_stays_level_and_the_records_go_with_it():
     for index in range(100):
         evaluator.update(noisy(REAL[0], 9, index), noisy(REAL[0], 1, index), ids=index)
     gc.collect()
-    kept = tracemalloc.get_traced_memory()[0] / 100
+    # Without the largest block: Python's table of interned strings grows now and then, by megabytes.
+    kept = sum(sorted(trace.size for trace in tracemalloc.take_snapshot().traces)[:-1]) / 100
     tracemalloc.stop()
     # A pair's frames are 38 kB, and its features 82 kB.
     assert kept < 6000

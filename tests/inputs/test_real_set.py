@@ -134,6 +134,17 @@ def test_checkpoints_without_a_name_in_common_are_still_compared(tmp_path):
     assert all(row["complete"] and row["rank"] and row["n"] == 3 for row in summary)
 
 
+def test_class_folders_are_not_checkpoints(tmp_path):
+    real, generated = [], []
+    for i, name in enumerate(("Archery", "Biking")):
+        real += write(tmp_path / f"real/{name}", clips((i, i + 2)), name + "{}.npy")
+        generated += write(tmp_path / f"runs/step_1/{name}", clips((i + 7, i + 9)))
+    for place in ("runs", "runs/step_1"):
+        results = against(tmp_path, generations=tmp_path / place)
+        assert results.run["checkpoints"] == ["step_1"]
+        assert results.scalars()["tint"] == pytest.approx(distance(generated, real))
+
+
 def test_a_group_is_compared_with_its_own_real_clips(tmp_path):
     for i, name in enumerate("xy"):
         write(tmp_path / f"real/{name}", clips(range(i, i + 3)))

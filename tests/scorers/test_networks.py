@@ -67,7 +67,7 @@ def test_lpips_of_a_reference_too_long_to_share(pair, monkeypatch):
     again = pair(*clips, batch_size=2)
     for _ in range(2):
         np.testing.assert_array_equal(lpips.score_lpips(again).frames["lpips"], expected)
-    assert 0 < len(again.reference.once(lpips._shared, "features", 2)) < 5
+    assert 0 < len(again.reference.once(lpips._shared, "features", 2, "alex")) < 5
 
 
 def test_inception_is_pytorch_fids(pair, weights):

@@ -1,5 +1,6 @@
 """From generations to the samples that they are scored as: whole references, windows of them, or tiles."""
 
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -66,6 +67,21 @@ def _length(source: Source, array_range: tuple[float, float] | None) -> int:
         raise
     except Unavailable:  # it fails in its turn
         return 0
+
+
+def with_classes_joined(matches: list[Match], real_set: Sequence[Sample]) -> list[Match]:
+    """Folders named as the real set's are classes within a checkpoint, and no checkpoints themselves."""
+    classes = {folder for clip in real_set for folder in clip.id.split("/")[1:-1]}
+    # Numbers at the top are more likely steps.
+    if not all(posixpath.basename(m.checkpoint) in classes and not m.checkpoint.isdigit() for m in matches):
+        return matches
+
+    def joined(match: Match) -> Match:
+        (checkpoint, folder), sample = posixpath.split(match.checkpoint), match.sample
+        sample = replace(sample, id=f"{folder}/{sample.id}", episode=f"{folder}/{sample.episode}")
+        return match._replace(checkpoint=checkpoint, sample=sample)
+
+    return list(map(joined, matches))
 
 
 def paired_in_order(matches: Sequence[Match]) -> list[Match] | None:

@@ -9,7 +9,7 @@ from wmscore.engine.job import Job, build_job
 from wmscore.engine.real_set import Shape, fitted, read_real_set, usual_shape
 from wmscore.errors import BadInput, Refused, Unavailable, unknown
 from wmscore.inputs.benchmarks import Benchmark, read_benchmark
-from wmscore.inputs.checkpoints import generations_in
+from wmscore.inputs.checkpoints import Found, generations_in
 from wmscore.inputs.generations import (
     Generations,
     Match,
@@ -27,7 +27,14 @@ from wmscore.protocol import Protocol
 from wmscore.results.groups import LEVELS
 from wmscore.storage import File
 from wmscore.sweep import remarks
-from wmscore.sweep.inventory import Cutting, Inventory, inventory_of, paired_in_order, sample_id
+from wmscore.sweep.inventory import (
+    Cutting,
+    Inventory,
+    inventory_of,
+    paired_in_order,
+    sample_id,
+    with_classes_joined,
+)
 from wmscore.sweep.settings import Settings
 from wmscore.sweep.unnamed import folders_are_samples
 
@@ -158,7 +165,7 @@ class Preparation:
         settings, matches, passed_over = self._settings, list[Match](), dict[str, list[str]]()
         if root := settings.generations:
             files = self._without_references(files_in_folder(root, [settings.store_uri]))
-            found, passed_over = generations_in(files, self._pairing_for(files))
+            found, passed_over = self._generations_in(files)
             top = posixpath.basename(root)
             matches = [match._replace(checkpoint=match.checkpoint or top) for match in found]
         for name, uri in settings.checkpoint.items():
@@ -166,7 +173,7 @@ class Preparation:
                 raise Refused(f"--checkpoint {name} is also a folder of --generations; give it another name")
             files = storage.list_files(uri)
             files = self._without_references(files) or files
-            found, others = generations_in(files, self._pairing_for(files, True), is_checkpoint=True)
+            found, others = self._generations_in(files, is_checkpoint=True)
             if not (found or settings.watch):
                 raise self._nothing_paired(uri, others)
             if len(inner := sorted({match.checkpoint for match in found})) > 1:
@@ -177,6 +184,12 @@ class Preparation:
             for reason, paths in others.items():
                 passed_over.setdefault(reason, []).extend(f"{name}/{path}" for path in paths)
         return matches, passed_over
+
+    def _generations_in(self, files: Mapping[str, File], is_checkpoint: bool = False) -> Found:
+        found = generations_in(files, self._pairing_for(files, is_checkpoint), is_checkpoint)
+        if self._benchmark or self._settings.layout:
+            return found
+        return found._replace(matches=with_classes_joined(found.matches, self._real_set))
 
     def _without_references(self, files: Mapping[str, File]) -> dict[str, File]:
         """They may lie among the checkpoints. One file may also hold both, as two arrays or two boxes."""
