@@ -12,6 +12,7 @@ import argparse
 import shutil
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -171,9 +172,8 @@ def scale(args: argparse.Namespace) -> None:
             _timed(page, "", "document.getElementById('tiles').dataset.frame")
             opened.append(page.value("performance.now()"))
         _spread("open, to the first clip's picture", opened)
-        print(
-            "parts left out:", page.value("JSON.parse(document.getElementById('data').textContent).leftOut")
-        )
+        left_out = page.value("JSON.parse(document.getElementById('data').textContent).leftOut")
+        print("parts left out:", dict(Counter(name.split()[0] for name in left_out)))
         picks = [click(f"#chooser label:nth-child({i}) input") for i in (1, 30, 60)]
         picks += [click(f"[data-choose={name}]") for name in ("contenders", "found", "all")]
         choices = {
@@ -184,7 +184,7 @@ def scale(args: argparse.Namespace) -> None:
             ],
         }
         for label, actions in choices.items():
-            times = []
+            times: list[float] = []
             for place in ("leaderboard", "compare", "training", "scores"):
                 _timed(page, f"document.getElementById('{place}').scrollIntoView()")
                 time.sleep(0.5)

@@ -53,6 +53,7 @@ def test_a_changed_file_gets_a_new_clip(flickering, tmp_path):
     assert (clip["sample"], worst_frame(clip)) == (sample, 3) and tiles_of(clip)["0"][3, -20:].mean() < 15
 
 
+@pytest.mark.slow
 def test_a_long_clip_is_cut_around_its_worst_frame_and_never_thinned(tmp_path):
     real = numbered(footage.MOST_FRAMES + 120, size=(16, 16))
     generated = noisy(real, 2)

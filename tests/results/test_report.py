@@ -245,6 +245,15 @@ def test_a_races_dropped_checkpoints_are_hollow_points_with_when_and_why(page, t
 
 
 @pytest.mark.slow
+def test_a_distance_along_the_horizon_is_drawn_at_each_segments_last_frame(page, tmp_path):
+    sweep = make_sweep({"a": 1}, episodes=3)
+    segments = ({"last_frame": last, "value": 2 * last} for last in (15, 31))
+    sweep.run["horizon"] = [{"checkpoint": "a", "metric": "fvd", **segment} for segment in segments]
+    page.open(sweep.write(tmp_path))
+    assert page.chart("horizon", "fvd ↓", POINTS) == [{"x": 15, "y": 30}, {"x": 31, "y": 62}]
+
+
+@pytest.mark.slow
 def test_a4_holds_every_checkpoint_and_every_score(page, tmp_path):
     sweep = make_sweep(steps(40), episodes=6).with_more_scores(14)
     results = sweep.results()
@@ -274,7 +283,9 @@ def test_on_a_phone_a_long_name_leaves_room_for_the_scores(page, tmp_path):
 @pytest.mark.slow
 def test_what_does_not_fit_in_the_file_is_left_out_and_said_to_be(page, tmp_path, monkeypatch):
     results = make_sweep(steps(40), episodes=6).with_more_scores(14).results()
-    limit = len(pages.Report(results).html()) - 600_000
+    whole = pages.Report(results).html()
+    start = whole.index(b'["pairs other_score_9"')
+    limit = len(whole) - (whole.index(b"</script>", start) - start)
     monkeypatch.setattr(pages, "MOST_BYTES", limit)
     page.open(results.save(tmp_path))
     assert (tmp_path / "report.html").stat().st_size < limit + 2000

@@ -11,8 +11,10 @@ from contextlib import closing, contextmanager
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
+from PIL import Image
 
 import wmscore
 from tests.results.footage import DARKEST, LENGTH, SAMPLES, numbered, numbers_in, tiles_of, write_footage
@@ -113,6 +115,21 @@ def test_a_file_that_is_not_the_scored_one_is_refused_until_it_is_scored(flicker
         get(port, "/")
         assert numbers_in(tiles_of(clip(port, "clip=2&of=step_1"))["0"]) == list(range(LENGTH))[::-1]
         assert "no usable clip" in get(port, "/clip?clip=1&of=step_1")[1]
+
+
+def test_a_part_of_a_file_and_a_folder_of_frames_are_served_as_they_were_scored(tmp_path):
+    real = numbered()
+    save(tmp_path / "wide.mp4", np.concatenate([np.zeros_like(real), real], axis=2))
+    row = {"id": "a", "video": "wide.mp4", "start": 3, "stride": 2, "frames": 4, "box": "0.5,0,0.5,1"}
+    (tmp_path / "manifest.json").write_text(json.dumps([row]))
+    (tmp_path / "generations/model/a").mkdir(parents=True)
+    for i in (8, 9, 10, 11):
+        Image.fromarray(real[i]).save(tmp_path / f"generations/model/a/{i}.png")
+    places = {name: tmp_path / name for name in ("generations", "out")}
+    wmscore.score(benchmark=tmp_path / "manifest.json", **places, metrics="psnr")
+    with serving(tmp_path / "out") as port:
+        tiles = tiles_of(clip(port, "clip=a&of=model"))
+    assert (numbers_in(tiles["real"]), numbers_in(tiles["0"])) == ([3, 5, 7, 9], [8, 9, 10, 11])
 
 
 @pytest.mark.slow

@@ -1,6 +1,5 @@
 """The report's videos, made once and stored, and the list of where every clip is."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -19,11 +18,11 @@ from wmscore.schema import FROZEN, REFERENCE, pack, unpack
 from wmscore.scorers.checks import CHECKS
 from wmscore.storage.store import digest
 
-_MOST_THREADS = 8
+_THREADS = 4
 
 
 def with_clips(results: Results, plan: Plan) -> Results:
-    """An exhibit whose files cannot be read gets the reason in place of its video."""
+    """An exhibit whose files cannot be read gets the reason in place of its video. Tensors are gone."""
     scored = where(results.samples, status="ok")
     pairs = zip(scored["checkpoint"].to_pylist(), scored["sample"].to_pylist(), strict=True)
     # Of several seeds, the first.
@@ -33,13 +32,12 @@ def with_clips(results: Results, plan: Plan) -> Results:
         if name in plan.checkpoints
         for task in plan.tasks_of(name, id)[:1]
     ]
-    found += [(REFERENCE, id, sample.video) for id, sample in plan.samples.items() if sample.video]
-    on_file = [clip for clip in found if not clip[2].uri.startswith(f"{IN_MEMORY}://")]
-    clips = results.exhibits["clips"] if on_file else []
-    clips = storage.concurrently(
-        lambda exhibit: _with_video(exhibit, plan), clips, min(os.cpu_count() or 1, _MOST_THREADS)
-    )
-    sources = sources_table(on_file, plan.keys.versions)
+    if all(source.uri.startswith(f"{IN_MEMORY}://") for *_, source in found):
+        return results
+    ids = dict.fromkeys(id for _, id, _ in found)
+    found += [(REFERENCE, id, video) for id in ids if (video := plan.samples[id].video)]
+    clips = storage.concurrently(lambda each: _with_video(each, plan), results.exhibits["clips"], _THREADS)
+    sources = sources_table(found, plan.keys.versions)
     return replace(results, exhibits={**results.exhibits, "clips": clips}, sources=sources)
 
 

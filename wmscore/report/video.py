@@ -5,6 +5,7 @@ No frame is skipped, since a flicker lives between neighbours. A long clip is cu
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice, zip_longest
@@ -14,8 +15,9 @@ from typing import Any
 import av
 import cv2
 import numpy as np
+from av.codec.codec import UnknownCodecError
 
-from wmscore.errors import BadInput
+from wmscore.errors import BadInput, one_line
 from wmscore.inputs.decoding import decode
 from wmscore.inputs.frames import Frame
 from wmscore.inputs.sources import Source
@@ -27,7 +29,7 @@ _PIXELS = 5 * 320 * 240 * 49
 _LEAST_TILE_PIXELS, _MOST_TILE_PIXELS = 192 * 108, 416 * 312
 # What a clip may take, unless that would smear it: the encoder's faults must not pass for the model's.
 _BYTES = 400_000
-_QUALITY = {"crf": "10", "qmin": "4", "qmax": "40"}
+_QUALITY = {"crf": "10", "qmin": "4", "qmax": "46"}
 _USUAL_FPS = 10.0
 # The error, in levels of 255, at which the map is brightest. It is fixed, so that maps can be compared.
 _FULL_ERROR = 96
@@ -88,7 +90,10 @@ def side_by_side(
             yield _picture(tiles, tile, full.get(0), own)
 
     fps = min(max(first.fps or _USUAL_FPS, 1), 60)
-    webm = _webm(pictures(), fps, round(8 * _BYTES * fps / expected))
+    try:
+        webm = _webm(_ahead(pictures()), fps, round(8 * _BYTES * fps / expected))
+    except (av.FFmpegError, UnknownCodecError) as error:
+        raise BadInput(f"this PyAV cannot encode it as VP9 ({one_line(error)})") from error
     layout = {"tiles": tiles, "width": tile[0], "height": tile[1]}
     return webm, layout | {"first": frames.start, "frames": count, "fps": fps, "full_error": _FULL_ERROR}
 
@@ -138,12 +143,28 @@ def _picture(
     return np.vstack([np.hstack([found.get(tile or "", black) for tile in row]) for row in tiles])
 
 
+def _ahead(pictures: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Makes the next few while these are encoded, which takes as long."""
+    with ThreadPoolExecutor(1) as maker:
+        coming = maker.submit(list, islice(pictures, 4))
+        while made := coming.result():
+            coming = maker.submit(list, islice(pictures, 4))
+            yield from made
+
+
 def _webm(pictures: Iterable[np.ndarray], fps: float, bit_rate: int) -> bytes:
     """VP9, which Chromium and Firefox decode themselves; for H.264 they may depend on the system."""
     pictures = iter(pictures)
     first = next(pictures)
     height, width, _ = first.shape
-    options = {"deadline": "realtime", "cpu-used": "8", "b": str(bit_rate), "g": "50", **_QUALITY}
+    options = {
+        "deadline": "realtime",
+        "cpu-used": "8",
+        "b": str(bit_rate),
+        "g": "50",
+        "lag-in-frames": "0",
+        **_QUALITY,
+    }
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="webm", container_options={"fflags": "+bitexact"}) as container:
         stream: Any = container.add_stream("libvpx-vp9", Fraction(fps).limit_denominator(1001), options)

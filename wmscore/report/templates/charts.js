@@ -2,6 +2,7 @@
 
 const LINES = 8;
 const NAMED_ROWS = 24;
+const MOST_PICKED = 24;
 // A baseline farther from the checkpoints than this many times their spread would flatten their curve.
 const BASELINE_REACH = 2;
 const steps = new Map(run.steps);
@@ -31,14 +32,15 @@ function chartSection(id, charts, entries, remark) {
   });
 }
 
-/** All that were picked; without a choice, as many of the best as a chart can tell apart. */
+/** As many of the best as a chart can tell apart, and more where the reader picked them. */
 function foremost(names, count) {
   const drawable = names.filter((name) => !run.copies.includes(name));
-  return picked().length ? drawable : drawable.slice(0, count);
+  return drawable.slice(0, picked().length ? MOST_PICKED : count);
 }
 
 function howMany(names, count) {
-  return !picked().length && names.length > count ? ` These are the first ${count} of ${names.length}; choose others at the top.` : "";
+  const shown = foremost(names, count).length;
+  return names.length > shown ? ` These are the first ${shown} of ${names.length}; choose others at the top.` : "";
 }
 
 const keyed = (names) => names.map((name) => [name, colourOf(name)]);
@@ -54,13 +56,16 @@ function tellFigure(point) {
   return [`${point.name}: ${point.text}${standing ? `, ${standing}` : ""}.`, point.doubt].join(" ");
 }
 
+/** One value where all are alike, which draws several times as fast as a list. */
+const perPoint = (values) => (new Set(values).size === 1 ? values[0] : values);
+
 function dots(name, points, radius, more) {
   return line(name, points, tellFigure, {
     pointRadius: radius,
     pointHoverRadius: radius + 2,
     pointBorderWidth: 1.5,
-    pointBorderColor: points.map((point) => point.colour),
-    pointBackgroundColor: points.map((point) => (point.doubt ? "transparent" : point.colour)),
+    pointBorderColor: perPoint(points.map((point) => point.colour)),
+    pointBackgroundColor: perPoint(points.map((point) => (point.doubt ? "transparent" : point.colour))),
     ...more,
   });
 }
@@ -188,8 +193,7 @@ function cameraPath({ view, commanded, recovered }) {
     const points = path.map(([x, y], i) => ({ x, y, share: Math.round((100 * i) / Math.max(path.length - 1, 1)) }));
     const tell = ({ x, y, share }) => `${brief(name)}, ${share}% through: ${across} ${written(null, x)}, ${up} ${written(null, y)}`;
     const wide = name === COMMANDED ? { borderWidth: 9, borderColor: "#858c9844", borderCapStyle: "round" } : { borderWidth: 1.6 };
-    const start = { pointRadius: points.map((_, i) => (i ? 0 : 6)), pointBackgroundColor: "transparent", pointBorderWidth: 2 };
-    return line(name, points, tell, { ...wide, ...start });
+    return line(name, points, tell, wide);
   });
   const bounds = (key) => {
     const values = datasets.flatMap(({ data }) => data.map((point) => point[key]));

@@ -49,16 +49,18 @@ function labelOf({ title, checkpoints, sample }) {
   return checkpoints.reduce((text, name) => text.replace(name, () => brief(name)), label);
 }
 
-async function openClip() {
-  const request = ++player.request;
-  const wanted = wantedClip();
-  const found = wanted && stored(wanted.sample, wanted.checkpoints);
+function listClips(wanted, found) {
   const options = offered().map((each) => [exhibits.indexOf(each), labelOf(each)]);
   const isListed = offered().includes(found);
   fill($("#exhibit"), isListed || !wanted ? options : [["", labelOf(wanted)], ...options], isListed ? exhibits.indexOf(found) : "");
-  $("#exhibit").hidden = $("#exhibit").length < 2;
+  $("#exhibit").hidden = $("#exhibit").length < (isListed ? 2 : 1);
+}
+
+/** `found` is the wanted clip's exhibit, if this file has one. */
+async function openClip(wanted, found) {
+  const request = ++player.request;
   if (found && (isViewable(found) || !run.served)) return show({ ...found, score: wanted.score ?? found.score });
-  if (!wanted || !run.served) return show(null, "This file holds no such clip. “wmscore view OUT” plays every one.");
+  if (!wanted || !run.served) return show(null, "This file holds no clip for this choice. “wmscore view OUT” plays every one.");
   $("#watch").setAttribute("aria-busy", true);
   const query = new URLSearchParams([["clip", wanted.sample], ["score", wanted.score ?? ""], ...wanted.checkpoints.map((name) => ["of", name])]);
   // A long clip comes twice: its worst stretch at once, and then all of it.
@@ -279,9 +281,11 @@ if (run.hasVideos || exhibits.some(isViewable)) {
   let opened = null;
   follow(["pick", "clip", "of", "on", "curve", "frame"], () => {
     const wanted = wantedClip();
-    const key = JSON.stringify([picked(), wanted?.sample, wanted?.checkpoints, wanted?.score]);
+    const key = JSON.stringify([wanted?.sample, wanted?.checkpoints, wanted?.score]);
+    const found = wanted && stored(wanted.sample, wanted.checkpoints);
+    listClips(wanted, found);
     if (key !== opened) {
-      openClip();
+      openClip(wanted, found);
     } else if (player.exhibit?.video) {
       if (player.curve !== openingOf(player.exhibit).curve) drawCurve();
       if (player.wanted !== frameInAddress()) seek(frameInAddress());

@@ -52,13 +52,16 @@ const standings = {
   },
 };
 
-/** Arrowheads along a path and at its end. */
+/** A ring at a path's start, and arrowheads along it and at its end. */
 const directions = {
   id: "directions",
   afterDatasetsDraw(chart) {
     chart.data.datasets.forEach((dataset, i) => {
       const points = chart.getDatasetMeta(i).data;
-      chart.ctx.fillStyle = dataset.colour;
+      Object.assign(chart.ctx, { fillStyle: dataset.colour, strokeStyle: dataset.colour, lineWidth: 2 });
+      chart.ctx.beginPath();
+      chart.ctx.arc(points[0].x, points[0].y, 7, 0, 2 * Math.PI);
+      chart.ctx.stroke();
       // Staggered, since paths often lie on each other.
       let [from, travelled] = [points[0], 9 * i];
       let heading = null;
@@ -110,19 +113,17 @@ function line(name, data, tell, more = {}) {
 }
 
 function draw(canvas, { datasets, x, y, byFrame = false, plugins = [], settings = {} }) {
-  Chart.getChart(canvas)?.destroy();
-  return new Chart(canvas, {
-    type: "scatter",
-    data: { datasets },
-    plugins,
-    options: {
-      parsing: false,
-      layout: { autoPadding: false, padding: { top: 10, right: 14 } },
-      interaction: { mode: "nearest", intersect: false, axis: byFrame && datasets.length <= 12 ? "x" : "xy" },
-      scales: { x, y },
-      plugins: { legend: { display: false }, tooltip: { enabled: false, external: chartTip }, ...settings },
-    },
-  });
+  const options = {
+    parsing: false,
+    layout: { autoPadding: false, padding: { top: 10, right: 14 } },
+    interaction: { mode: "nearest", intersect: false, axis: byFrame && datasets.length <= 12 ? "x" : "xy" },
+    scales: { x, y },
+    plugins: { legend: { display: false }, tooltip: { enabled: false, external: chartTip }, ...settings },
+  };
+  const chart = Chart.getChart(canvas);
+  if (!chart) return new Chart(canvas, { type: "scatter", data: { datasets }, plugins, options });
+  Object.assign(chart, { data: { datasets }, options }).update();
+  return chart;
 }
 
 const plots = new Map();

@@ -36,6 +36,9 @@ const rowsAsWritten = new WeakMap();
 function arrange(table) {
   const body = table.tBodies[0];
   if (!rowsAsWritten.has(table)) rowsAsWritten.set(table, [...body.rows]);
+  const box = table.parentElement;
+  if (box.classList.contains("scrolled")) box.scrollTop = 0;
+  box.classList.remove("scrolled");
   const sort = sortOf(table);
   const valueOf = (row) => {
     const cell = row.cells[sort.heading.cellIndex];
@@ -71,6 +74,8 @@ document.addEventListener("click", ({ target }) => {
   const key = `sort.${heading.closest("table").dataset.name}`;
   go({ [key]: address.get(key) === heading.dataset.sort ? `-${heading.dataset.sort}` : heading.dataset.sort });
 });
+
+document.addEventListener("scroll", ({ target }) => target.scrollTop && target.matches(".long") && target.classList.add("scrolled"), true);
 
 for (const table of $$("table")) follow(["pick", `sort.${table.dataset.name}`], () => arrange(table));
 
