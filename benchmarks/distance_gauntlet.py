@@ -120,6 +120,9 @@ def main() -> None:
         for fault in (BLURRED, "shuffled"):
             for episodes in args.episodes:
                 for name, values in settling(scorer, records, fault, samples, episodes).items():
+                    # A distance that is blind to the fault has only its rounding to settle.
+                    if found[name][fault].value < 1e-6 * found[name][BLURRED].value:
+                        continue
                     shares = values / found[name][fault].value
                     print(
                         f"{name:16}{fault:10}{episodes} episodes: "

@@ -103,17 +103,18 @@ def tabulate(store: Store, checkpoints: int, reduced: int) -> None:
     results_of(sheet, VerdictOptions(), stored).save(store.uri_of("out"))
 
 
-def _timed(work: Callable[[], None]) -> tuple[float, float]:
-    started = time.perf_counter()
+def _timed(work: Callable[[], None]) -> tuple[float, float, float]:
+    started, used = time.perf_counter(), time.process_time()
     work()
-    return time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    seconds, core_seconds = time.perf_counter() - started, time.process_time() - used
+    return seconds, core_seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def measure(title: str, work: Callable[[], None]) -> None:
     """In a process of its own, so that the peak is this stage's."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        seconds, gigabytes = pool.submit(_timed, work).result()
-    print(f"{title:44}{seconds:8.1f} s{gigabytes:6.2f} GB", flush=True)
+        seconds, core_seconds, gigabytes = pool.submit(_timed, work).result()
+    print(f"{title:44}{seconds:8.1f} s{core_seconds:8.1f} core-s{gigabytes:6.2f} GB", flush=True)
 
 
 def main() -> None:

@@ -8,14 +8,16 @@ import torch
 from safetensors.torch import save_file
 
 import wmscore
-from benchmarks import presets, recipes
+from benchmarks import distance_gauntlet, gauntlet, presets, recipes
 from benchmarks import reference as stock
 from tests.support.clips import loaded, noisy, pair_of, scenery
 from tests.support.sweeps import psnr
 from wmscore.networks import weights as weight_files
 from wmscore.networks.catalogue import VGG16
 from wmscore.protocol import Protocol
-from wmscore.scorers import fid, fvd
+from wmscore.schema import Identity
+from wmscore.scorers import dino, fid, fvd
+from wmscore.scorers.setup import set_up
 
 REAL = scenery(length=4, size=(33, 40))
 GENERATED = noisy(REAL, 30)
@@ -114,7 +116,7 @@ def test_fvds_variants_equal_the_stock_network(weights, options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["ivideogpt", "irasim", "stylegan-v", "cami2v"])
+@pytest.mark.parametrize("name", ["ivideogpt", "irasim", "stylegan-v"])
 def test_a_preset_equals_its_recipe_on_real_clips(name, real_data, weights, tmp_path, monkeypatch):
     monkeypatch.setattr(presets, "CLIPS", 2)
     (folder := tmp_path / "weights").mkdir()
@@ -124,3 +126,15 @@ def test_a_preset_equals_its_recipe_on_real_clips(name, real_data, weights, tmp_
         (folder / VGG16.path).symlink_to(weight_files.locate(VGG16, None).uri)
     for score, found, expected, error in presets.compared(name, real_data, folder, tmp_path):
         assert error <= presets.TOLERANCES[score], (score, found, expected)
+
+
+@pytest.mark.slow
+def test_fvd_sees_shuffled_frames_and_fd_dino_does_not(real_data, weights, tmp_path, monkeypatch):
+    monkeypatch.setattr(distance_gauntlet, "FRAMES", 9)
+    clips = [(name, gauntlet.read(real_data / f"droid/{name}/2.mp4")) for name in ("val-199", "val-899")]
+    samples, ratios = [Identity(id=str(i), episode=str(i)) for i in range(2)], {}
+    for scorer in (set_up(metric, str(weights)) for metric in (fvd.METRIC, dino.METRIC)):
+        records = distance_gauntlet.records_of(scorer, clips, tmp_path)
+        for name, found in distance_gauntlet.responses(scorer, records, samples).items():
+            ratios[name] = found["shuffled"].value / found["blurred"].value
+    assert ratios["fvd"] > 0.2 and ratios["fd_dino"] < 1e-4

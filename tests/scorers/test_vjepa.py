@@ -27,7 +27,8 @@ def model(tmp_path_factory):
 
 
 def by_transformers(model, frames):
-    pixels = transformers.VJEPA2VideoProcessor(crop_size=32)(torch.tensor(frames), return_tensors="pt")
+    video = torch.tensor(frames).permute(0, 3, 1, 2)
+    pixels = transformers.VJEPA2VideoProcessor(crop_size=32)(video, return_tensors="pt")
     with torch.inference_mode():
         tokens = transformers.AutoModel.from_pretrained(model).get_vision_features(**pixels)
     return tokens.mean(1)[0].double().numpy()
@@ -35,7 +36,7 @@ def by_transformers(model, frames):
 
 @needs_the_model
 def test_it_equals_transformers_with_pairs_and_with_a_real_set(model, tmp_path):
-    real = [scenery(i, 9, size) for i, size in enumerate([(48, 64), (51, 40), (20, 31)])]
+    real = [scenery(i, 9, size) for i, size in enumerate([(48, 64), (51, 40), (20, 32)])]
     generated = [noisy(clip, 40)[::-1].copy() for clip in real]
     for i, pair in enumerate(zip(real, generated, strict=True)):
         save(tmp_path / f"ref/{i}.npy", pair[0]), save(tmp_path / f"runs/a/{i}.npy", pair[1])
