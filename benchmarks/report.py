@@ -92,7 +92,7 @@ def view(args: argparse.Namespace) -> None:
     results = wmscore.load(args.dir / "out")
     names, ids = results.run["checkpoints"], sorted(set(results.samples["sample"].to_pylist()))
     in_file = {(clip["sample"], *sorted(clip["checkpoints"])) for clip in results.exhibits["clips"]}
-    tiles = "document.getElementById('tiles')"
+    tiles, remark = "document.getElementById('tiles')", "document.getElementById('clip-remark').textContent"
     with serving(args.dir / "out") as port, _browser() as page:
         page.open(f"http://127.0.0.1:{port}/", "#at=watch").picture()
         for label, sides in (
@@ -103,10 +103,19 @@ def view(args: argparse.Namespace) -> None:
             addresses = [
                 f"clip={id}&{'&'.join(f'of={name}' for name in side)}&on=psnr" for id, side in wanted
             ]
-            actions = [f"delete {tiles}.dataset.frame; location.hash = '{each}'" for each in addresses]
-            _spread(
-                f"to the first picture, {label}", [_timed(page, a, f"{tiles}.dataset.frame") for a in actions]
-            )
+            times = [
+                [
+                    _timed(
+                        page,
+                        f"delete {tiles}.dataset.frame; location.hash = '{each}'",
+                        f"{tiles}.dataset.frame",
+                    ),
+                    _timed(page, "", f"{tiles}.dataset.frame && !{remark}.startsWith('Frames')"),
+                ]
+                for each in addresses
+            ]
+            _spread(f"{label}, to the first picture", [first for first, _ in times])
+            _spread(f"{label}, to the whole clip", [sum(both) for both in times])
 
 
 def random_results(errors: Mapping[str, float], samples: int, metrics: str) -> wmscore.Results:

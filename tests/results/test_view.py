@@ -154,10 +154,12 @@ def test_a_long_clip_starts_at_its_worst_frame_and_then_comes_whole(page, tmp_pa
     wmscore.score(**{name: tmp_path / name for name in ("benchmark", "generations", "out")}, metrics="psnr")
     with serving(tmp_path / "out") as port:
         excerpt = clip(port, "clip=a&of=model&score=psnr")
-        assert excerpt["more"] and numbers_in(tiles_of(excerpt)["0"]) == [t % 14 for t in range(368, 432)]
+        assert excerpt["more"] and numbers_in(tiles_of(excerpt)["0"]) == [t % 14 for t in range(392, 408)]
         page.open(f"http://127.0.0.1:{port}/", "#clip=a&of=model&on=psnr")
         wait_until(lambda: page.each("#scrubber", "e.max") == ["599"], 30)
         assert page.numbers(page.picture(400)) == {400 % 14}
+        page.open(f"http://127.0.0.1:{port}/", "#clip=a&of=model&on=psnr&frame=5")
+        assert page.numbers(page.picture(5)) == {5}
 
 
 @pytest.mark.slow

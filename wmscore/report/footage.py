@@ -13,6 +13,7 @@ from wmscore.schema import FROZEN
 # Part of a stored video's key: raise it when the videos change.
 VERSION = 1
 MOST_FRAMES = 480
+PREVIEW_FRAMES = 16
 
 
 def stretch(exhibit: Mapping[str, Any], most: int = MOST_FRAMES) -> range:
@@ -28,6 +29,7 @@ def filmed(
     source_of: Callable[[str], Source | None],
     protocol: Protocol,
     most: int = MOST_FRAMES,
+    preview: bool = False,
 ) -> tuple[bytes, dict[str, Any]]:
     """The video and its layout. `source_of` gives a checkpoint's generation of the exhibit's sample."""
     # Imported late: a rerun encodes nothing.
@@ -38,6 +40,9 @@ def filmed(
         generations.append(None if name == FROZEN else source_of(name))
         if not (reference if name == FROZEN else generations[-1]):
             raise BadInput(f"{name} has no usable clip of this sample")
+    if preview:
+        frames, planned = stretch(exhibit, PREVIEW_FRAMES), min(exhibit["length"], most)
+        return side_by_side(reference, generations, protocol, frames, planned)
     return side_by_side(reference, generations, protocol, stretch(exhibit, most))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from importlib.resources import files
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 from urllib.parse import urlencode
 
@@ -114,8 +114,9 @@ class Report:
         splits = (
             (f"split {grid.score}", str(macros.table(grid, "split"))) for grid in self._shared["splits"]
         )
+        parts = chain(islice(splits, len(self._short)), self._data.parts(), splits)
         room = (_MOST_BYTES_SERVED if served else MOST_BYTES) - len(page.encode())
-        data = _within(room, self._data.essentials() | {"served": served}, chain(self._data.parts(), splits))
+        data = _within(room, self._data.essentials() | {"served": served}, parts)
         return page.replace(_DATA_MARK, data).encode()
 
     def _named_in(self, finding: str) -> list[dict[str, Any]]:

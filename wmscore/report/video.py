@@ -26,7 +26,9 @@ from wmscore.protocol import Protocol
 
 # Of all tiles and frames together: five tiles of 320×240 over 49 frames.
 _PIXELS = 5 * 320 * 240 * 49
-_LEAST_TILE_PIXELS, _MOST_TILE_PIXELS = 192 * 108, 416 * 312
+_LEAST_TILE_PIXELS = 192 * 108
+# By the number of tiles in a row.
+_MOST_TILE_PIXELS = {1: 640 * 360, 2: 480 * 270, 3: 320 * 240}
 # What a clip may take, unless that would smear it: the encoder's faults must not pass for the model's.
 _BYTES = 400_000
 _QUALITY = {"crf": "10", "qmin": "4", "qmax": "46"}
@@ -44,11 +46,16 @@ Size = tuple[int, int]
 
 
 def side_by_side(
-    reference: Source | None, generations: Sequence[Source | None], protocol: Protocol, frames: range
+    reference: Source | None,
+    generations: Sequence[Source | None],
+    protocol: Protocol,
+    frames: range,
+    planned: int = 0,
 ) -> tuple[bytes, dict[str, Any]]:
     """A WebM file of those `frames` that exist, and how to show it. A generation that is None is frozen.
 
     `tiles` names each row's tiles: "real", a generation's number, "error" and its number, or None.
+    A preview of a video of `planned` frames gets that video's size and quality.
     """
     frames = range(frames.start, min(frames.stop, protocol.window or frames.stop))
     sources = [reference, *generations]
@@ -68,9 +75,9 @@ def side_by_side(
     if reference:
         tiles = [["real", *numbers], [None, *errors]] if len(numbers) > 1 else [["real", *numbers, *errors]]
     height, width = protocol.size or first.pixels.shape[:2]
-    expected = min(len(frames), first.claimed_length or len(frames))
+    expected = planned or min(len(frames), first.claimed_length or len(frames))
     room = _PIXELS / (expected * sum(tile is not None for row in tiles for tile in row))
-    tile = _tile_size(width, height, min(max(room, _LEAST_TILE_PIXELS), _MOST_TILE_PIXELS))
+    tile = _tile_size(width, height, min(max(room, _LEAST_TILE_PIXELS), _MOST_TILE_PIXELS[len(tiles[0])]))
     # Errors are taken before the last halving, which would average the fine ones away.
     compared = (2 * tile[0], 2 * tile[1]) if reference and width > 1.1 * tile[0] else (width, height)
 

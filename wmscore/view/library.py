@@ -17,8 +17,6 @@ from wmscore.report.sources import located
 from wmscore.results.exhibit import exhibit
 from wmscore.schema import FROZEN, REFERENCE
 
-# A long clip's first answer has only so many frames around the worst, which the page plays meanwhile.
-_FIRST_FRAMES = 64
 _MOST_FRAMES = 2000
 _KEPT_CLIPS = 64
 
@@ -45,18 +43,13 @@ class Snapshot:
         if not len(results.sources):
             raise BadInput("these results do not say where their clips are; run the sweep again")
         shown = exhibit(results, sample, checkpoints, score)
-        is_excerpt = not whole and shown["length"] > 1.5 * _FIRST_FRAMES
+        # The page plays a few frames around the worst while it waits for all.
+        preview = not whole and shown["length"] > 2 * footage.PREVIEW_FRAMES
         source_of = partial(located, results.sources, sample=sample)
         protocol = TypeAdapter(Protocol).validate_python(results.run["protocol"])
         with storage.paying_for(results.run["settings"].get("requester_pays") or ()):
-            video = footage.filmed(
-                shown,
-                source_of(REFERENCE),
-                source_of,
-                protocol,
-                _FIRST_FRAMES if is_excerpt else _MOST_FRAMES,
-            )
-        return as_json(footage.with_video(shown, *video) | {"more": is_excerpt}).encode()
+            video = footage.filmed(shown, source_of(REFERENCE), source_of, protocol, _MOST_FRAMES, preview)
+        return as_json(footage.with_video(shown, *video) | {"more": preview}).encode()
 
 
 class Library:

@@ -2,7 +2,7 @@
 
 const LINES = 8;
 const NAMED_ROWS = 24;
-const MOST_PICKED = 24;
+const MOST_PICKED = 12;
 // A baseline farther from the checkpoints than this many times their spread would flatten their curve.
 const BASELINE_REACH = 2;
 const steps = new Map(run.steps);
@@ -35,7 +35,7 @@ function chartSection(id, charts, entries, remark) {
 /** As many of the best as a chart can tell apart, and more where the reader picked them. */
 function foremost(names, count) {
   const drawable = names.filter((name) => !run.copies.includes(name));
-  return drawable.slice(0, picked().length ? MOST_PICKED : count);
+  return drawable.slice(0, picked().length ? Math.max(count, MOST_PICKED) : count);
 }
 
 function howMany(names, count) {

@@ -63,7 +63,7 @@ async function openClip(wanted, found) {
   if (!wanted || !run.served) return show(null, "This file holds no clip for this choice. “wmscore view OUT” plays every one.");
   $("#watch").setAttribute("aria-busy", true);
   const query = new URLSearchParams([["clip", wanted.sample], ["score", wanted.score ?? ""], ...wanted.checkpoints.map((name) => ["of", name])]);
-  // A long clip comes twice: its worst stretch at once, and then all of it.
+  // All but a short clip comes twice: its worst stretch at once, and then all of it.
   for (const [suffix, goesOn] of [["", false], ["&whole=1", true]]) {
     let answer;
     try {
@@ -104,7 +104,7 @@ function show(exhibit, message = "", goesOn = false) {
   const { webm, first, frames } = exhibit.video;
   Object.assign(scrubber, { min: first, max: first + frames - 1 });
   drawCurve();
-  player.wanted = goesOn ? player.frame : frameInAddress();
+  player.wanted = wasPlaying ? player.frame : frameInAddress();
   URL.revokeObjectURL(video.src);
   video.src = URL.createObjectURL(new Blob([bytesOf(webm)], { type: "video/webm" }));
   Object.assign($("#save"), { href: video.src, download: `${labelOf(exhibit).replace(/[^\w.-]+/g, "_")}.webm` });

@@ -60,7 +60,7 @@ function tableOf(name, headings, rows = []) {
   );
   const body = element("tbody", {}, rows);
   const table = element("table", { class: "figures", "data-name": name }, element("thead", {}, element("tr", {}, head)), body);
-  return element("div", { class: "scroll" }, table);
+  return element("div", { class: rows.length > 20 ? "scroll long" : "scroll" }, table);
 }
 
 function numberCell(value, text, details, kind = "") {
