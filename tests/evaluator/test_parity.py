@@ -46,9 +46,9 @@ def test_every_metric(weights, tmp_path, monkeypatch):
     results = evaluator.compute()
 
     assert results.run["metrics"] == swept.run["metrics"]
-    # Diversity needs seeds, and arrays have no codecs to differ in.
+    # Diversity needs seeds, `all` leaves out vjepa without a GPU, and arrays have no codecs to differ in.
     scored = {score.metric for score in results.scores.values()}
-    assert scored >= VIDEO_METRICS.built_in.keys() - {"diversity"}
+    assert scored >= VIDEO_METRICS.built_in.keys() - {"diversity", "vjepa"}
     findings = [text for text in swept.run["verdict"]["findings"] if "different codecs" not in text]
     assert results.run["verdict"] == swept.run["verdict"] | {"findings": findings}
     for table in ("frames", "comparisons", "terms"):
