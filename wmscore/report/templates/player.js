@@ -105,6 +105,7 @@ function show(exhibit, message = "", goesOn = false) {
   Object.assign(scrubber, { min: first, max: first + frames - 1 });
   drawCurve();
   player.wanted = wasPlaying ? player.frame : frameInAddress();
+  player.presented = video.requestVideoFrameCallback && 0;
   URL.revokeObjectURL(video.src);
   video.src = URL.createObjectURL(new Blob([bytesOf(webm)], { type: "video/webm" }));
   Object.assign($("#save"), { href: video.src, download: `${labelOf(exhibit).replace(/[^\w.-]+/g, "_")}.webm` });
@@ -203,8 +204,9 @@ function showFrameNumber() {
   }
 }
 
-/** `seconds` is the time of the frame that the video holds. */
-function paint(seconds) {
+function paint() {
+  // A seek may end before its frame has come, so the video's own time is only the second best.
+  const seconds = player.presented ?? video.currentTime;
   const layout = player.exhibit?.video;
   if (!layout || video.readyState < 2 || video.seeking) return;
   // Through one copy, since the video may move on between two tiles.
@@ -219,7 +221,8 @@ function paint(seconds) {
 
 function paintEveryFrame() {
   const next = (_, frame) => {
-    paint(frame?.mediaTime ?? video.currentTime);
+    player.presented = frame?.mediaTime;
+    paint();
     if (video.requestVideoFrameCallback) video.requestVideoFrameCallback(next);
     else requestAnimationFrame(next);
   };
@@ -253,7 +256,7 @@ function setPlaying(isPlaying) {
 const stepBy = (count) => stopAt((player.isPlaying ? player.frame : player.wanted) + count);
 const toggle = () => (player.isPlaying ? stepBy(0) : setPlaying(true));
 
-video.addEventListener("seeked", () => video.paused && paint(video.currentTime));
+video.addEventListener("seeked", () => video.paused && paint());
 video.addEventListener("error", () => show(null, "This browser cannot play VP9 video. Chrome, Edge and Firefox can."));
 // Not the `loop` attribute: under it, Firefox counts the frames' times on past the end.
 video.addEventListener("ended", () => setPlaying(player.isPlaying));
