@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.support.commands import exit_code
 from tests.support.hub import hub, wmscore_against
 from tests.support.servers import http_server
 from wmscore import storage
-from wmscore.cli.weights import fetch
+from wmscore.cli.weights import fetch_into
 from wmscore.demo import tour
 from wmscore.errors import Refused
 from wmscore.networks.catalogue import ALEXNET, I3D, INCEPTION, WAN_VAE
@@ -99,18 +100,18 @@ def test_fetch_repairs_a_file_that_was_cut_short_and_keeps_ones_own(
         (weights / ALEXNET.path).read_bytes(),
     )
     storage.write(f"{folder}/{ALEXNET.path}", content[:1000])
-    fetch.callback(folder, [served])
+    fetch_into(folder, [served])
     assert storage.read(f"{folder}/{ALEXNET.path}") == content
-    fetch.callback(folder, [replace(served, origin=f"{served.origin}.gone", pin="0" * 64)])
+    fetch_into(folder, [replace(served, origin=f"{served.origin}.gone", pin="0" * 64)])
 
 
 def test_fetch_adds_the_files_that_an_upload_left_out(weights, bucket, tmp_path):
     files = {f"vae/{path.name}": path.read_bytes() for path in (weights / WAN_VAE.path).iterdir()}
     storage.write(f"{bucket}/{WAN_VAE.path}/config.json", files["vae/config.json"])
     pin = hashlib.sha256(max(files.values(), key=len)).hexdigest()
-    program = "from dataclasses import replace; from wmscore.cli.weights import fetch;"
+    program = "from dataclasses import replace; from wmscore.cli.weights import fetch_into;"
     program += "from wmscore.networks.catalogue import WAN_VAE;"
-    program += f"fetch.callback({bucket!r}, [replace(WAN_VAE, pin={pin!r})])"
+    program += f"fetch_into({bucket!r}, [replace(WAN_VAE, pin={pin!r})])"
     with hub(files) as url:
         environment = os.environ | {"HF_ENDPOINT": url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_XET": "1"}
         subprocess.run([sys.executable, "-c", program], env=environment | {"HF_HUB_OFFLINE": "0"}, check=True)
@@ -179,3 +180,10 @@ def test_fetch_deletes_a_hub_download_that_misses_its_pin(tmp_path):
     assert done.returncode == 1
     assert "does not match its pin" in done.stderr
     assert not list((tmp_path / "w").iterdir())
+
+
+def test_the_weights_commands_take_the_metrics_options(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("WMSCORE_CACHE", str(tmp_path / "cache"))
+    assert exit_code("weights", "verify", tmp_path, "--metrics=lpips", "--lpips-net=vgg") == 1
+    said = capsys.readouterr().out
+    assert "vgg16" in said and "alexnet" not in said

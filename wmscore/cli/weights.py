@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from wmscore import storage
+from wmscore.cli.flags import MetricsCommand
 from wmscore.errors import Refused, Unavailable, WmscoreError
 from wmscore.networks import weights as weight_files
 from wmscore.networks.catalogue import Network
@@ -16,8 +17,8 @@ from wmscore.networks.download import describe_origin, download
 from wmscore.scorers.registry import VIDEO_METRICS, MetricOptions
 
 
-def _networks(context: Any, parameter: Any, names: str) -> list[Network]:
-    metrics = MetricOptions.checked({"metrics": names}).metrics_for(None)
+def _networks(flags: dict[str, Any]) -> list[Network]:
+    metrics = MetricOptions.checked(flags).metrics_for(None)
     return list(dict.fromkeys(network for metric in metrics for network in metric.used_networks))
 
 
@@ -28,11 +29,9 @@ def _folder(context: Any, parameter: Any, folder: str | None) -> str:
 _folder_argument = click.argument("folder", required=False, callback=_folder)
 _metrics_option = click.option(
     "--metrics",
-    "networks",
     default=",".join(name for name, metric in VIDEO_METRICS.built_in.items() if metric.suite == "wm4vla"),
     show_default=True,
-    callback=_networks,
-    help="The metrics whose weights are meant, or all.",
+    help="The metrics whose weights are meant, or all. Their options count, such as --lpips-net vgg.",
 )
 
 
@@ -49,11 +48,15 @@ def _loads(network: Network, folder: str) -> bool:
     return True
 
 
-@weights.command()
+@weights.command(cls=MetricsCommand)
 @_folder_argument
 @_metrics_option
-def fetch(folder: str, networks: list[Network]) -> None:
+def fetch(folder: str, **flags: Any) -> None:
     """Download the weights that FOLDER lacks or holds in part, then verify them all. FOLDER may be on S3."""
+    fetch_into(folder, _networks(flags))
+
+
+def fetch_into(folder: str, networks: list[Network]) -> None:
     for network in networks:
         if _loads(network, folder):
             continue
@@ -71,12 +74,12 @@ def fetch(folder: str, networks: list[Network]) -> None:
     _verify(folder, networks)
 
 
-@weights.command()
+@weights.command(cls=MetricsCommand)
 @_folder_argument
 @_metrics_option
-def verify(folder: str, networks: list[Network]) -> None:
+def verify(folder: str, **flags: Any) -> None:
     """Check each network in FOLDER against its pin and its known answer."""
-    _verify(folder, networks)
+    _verify(folder, _networks(flags))
 
 
 def _verify(folder: str, networks: list[Network]) -> None:
