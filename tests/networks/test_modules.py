@@ -52,6 +52,8 @@ def test_a_gpu_gives_the_values_of_a_cpu(paths, usual_values, gpu, name, dtype, 
 
 
 def test_the_vae_neither_waits_for_the_gpu_nor_compiles_for_each_size(paths, gpu):
+    # Other tests' compilations count towards dynamo's limit.
+    torch.compiler.reset()
     with gpu:
         network = Runtime.on("cuda").load(wan_vae.WanEncoder, paths["wan_vae"])
         gpu.waits = 0

@@ -121,7 +121,8 @@ def test_a_distance_between_sets_cannot_decide_a_race(settings, tmp_path, weight
 
 def test_check_says_what_a_race_would_save(settings, tmp_path, capsys):
     assert exit_code("check", *as_flags(settings), f"--out={tmp_path}", "--race", "--finalists=2") == 0
-    assert "A race would cost" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "A race would cost" in said and "note:" not in said
 
 
 def load_counted(path, runtime):

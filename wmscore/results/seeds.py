@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from wmscore.declarations import Column, Declaration
 from wmscore.schema import BETWEEN_SEEDS, Null, Record
@@ -90,6 +89,8 @@ def _mean_series(series: Iterable[np.ndarray]) -> np.ndarray:
 def _mean_distance(arrays: list[np.ndarray]) -> float:
     """The root mean square difference of two seeds, averaged over all pairs, on the rows that all have."""
     rows = np.array([array[: min(map(len, arrays))].ravel() for array in arrays], np.float64)
+    from scipy.spatial.distance import pdist  # A third of a second, which every actor would pay.
+
     return float(pdist(rows).mean() / np.sqrt(rows.shape[1]))
 
 

@@ -51,9 +51,11 @@ def _small_squares(frames: np.ndarray) -> np.ndarray:
 
 
 def _next_chunks(pair: Pair, frames: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
-    for done in range(0, count, pair.frames_per_chunk):
-        chunk = np.stack(list(islice(frames, min(pair.frames_per_chunk, count - done))))
-        yield _small_squares(chunk) if pair.options.fvd_resize == "crop128" else chunk
+    """A whole clip's own chunks need no copying."""
+    step = pair.frames_per_chunk
+    parts = (np.stack(list(islice(frames, min(step, count - done)))) for done in range(0, count, step))
+    chunks = pair.generation.chunks(step) if count == pair.generation.length else parts
+    return map(_small_squares, chunks) if pair.options.fvd_resize == "crop128" else chunks
 
 
 def score(pair: Pair) -> Record:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from wmscore import storage
+from wmscore.declarations import LENGTH_NOTE
 from wmscore.engine.job import Job
 from wmscore.engine.plan import Plan, Unit
 from wmscore.engine.score_pair import OpenUnit, PairScorer
@@ -56,7 +57,11 @@ def preflight(job: Job, race: RaceOptions) -> Findings:
             return
         pixels[pair] = clip.length * clip.size[0] * clip.size[1]
         for name, note in Record.from_bytes(records[task.keys[CHECKS.name]]).notes.items():
-            suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(place)
+            # Every clip has these, for comparing the checkpoints.
+            if name not in (*CHECKS.conditions, LENGTH_NOTE):
+                suspicions[note if name in CHECKS.flags else f"{name.replace('_', ' ')}: {note}"].append(
+                    place
+                )
 
     storage.concurrently(inspect, pairs_to_inspect, threads=4)
     pairs = len(job.generations) * len(plan.samples)
