@@ -2,6 +2,7 @@
 
 import os
 import time
+import uuid
 from dataclasses import replace
 
 import numpy as np
@@ -61,6 +62,7 @@ class LogicalGpuLpips(Lpips):
         context = ray.get_runtime_context()
         print(
             f"LOADED for {runtime.device} with {len(ray.get_gpu_ids())} GPU on {context.get_node_id()}",
+            f"as {uuid.uuid4().hex}",
             flush=True,
         )
 

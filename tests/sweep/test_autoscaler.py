@@ -96,8 +96,9 @@ def test_a_race_keeps_its_gpu_nodes_and_networks_from_round_to_round(night, tmp_
     done, happened = run({"gpu": 8}, **race)
     assert done.returncode == 0, done.stderr
     launched = [each["node"] for each in happened if each["event"] == "launched"]
-    loaded = re.findall(r"LOADED for cuda with 1 GPU on (\w+)", done.stdout + done.stderr)
-    assert len(launched) == 2 and loaded and len(loaded) == len(set(loaded))
+    # Every node's log monitor passes on every line, since all nodes share one folder.
+    loads = set(re.findall(r"LOADED for cuda with 1 GPU on (\w+) as (\w+)", done.stdout + done.stderr))
+    assert len(launched) == 2 and loads and len(loads) == len({node for node, _ in loads})
     results, alone = (
         wmscore.load(settings["out"]),
         wmscore.score(**settings | race | {"out": tmp_path / "cpu"}),

@@ -38,9 +38,9 @@ def _activate(x: Tensor, out: Tensor, bias: Tensor, gain: Tensor) -> None:
 
 
 def _add_and_activate(x: Tensor, skip: Tensor, out: Tensor, bias: Tensor, gain: Tensor) -> Tensor:
-    total = x + skip
+    total = x.float() + skip
     _activate(total, out, bias, gain)
-    return total
+    return total.to(x.dtype)
 
 
 def _add_and_pad(x: Tensor, skip: Tensor, bias: Tensor) -> Tensor:
@@ -86,34 +86,40 @@ class _Convolution(_Layer):
         return _Sum(result[0].movedim(0, -1).contiguous(), self.bias)
 
 
-class _Causal(_Layer):
-    """A convolution over a frame and the two before it, which stay in its `window` for the next chunk."""
+class _Remembering(_Layer):
+    """Its `window` holds a chunk's frames, after the last few of the chunk before."""
+
+    window: Tensor | None = None
+
+    def room_for(self, x: Tensor, past: int) -> Tensor:
+        """The window's part for these frames."""
+        old = self.window
+        window = (
+            old if old is not None and len(old) == past + len(x) else x.new_empty(past + len(x), *x.shape[1:])
+        )
+        # One by one, since they overlap where a chunk is a single frame.
+        for frame in range(past):
+            window[frame] = 0 if old is None else old[frame - past]
+        self.window = window
+        return window[past:]
+
+
+class _Causal(_Remembering):
+    """A convolution over a frame and the two before it."""
 
     def __init__(self, parameters: Parameters, name: str, norm: str | None = None) -> None:
         super().__init__()
         self.gain = nn.Buffer(parameters.take(f"{norm}.gamma").flatten()) if norm else None
         self.convolution = _Convolution(parameters, name)
-        self.window: Tensor | None = None
-
-    def _room_for(self, x: Tensor) -> Tensor:
-        """The window's part for the new frames, after the past two."""
-        old = self.window
-        if old is None or len(old) != len(x) + 2:
-            self.window = x.new_empty(len(x) + 2, *x.shape[1:])
-        assert self.window is not None
-        # One by one, since they overlap where a chunk is a single frame.
-        for frame in range(2):
-            self.window[frame] = 0 if old is None else old[frame - 2]
-        return self.window[2:]
 
     def forward(self, frames: Tensor) -> _Sum:
-        self._room_for(frames).copy_(frames)
+        self.room_for(frames, past=2).copy_(frames)
         return self.convolution(self.window)
 
     def activated(self, given: _Sum) -> tuple[_Sum, _Sum]:
         """The convolution after RMS norm and SiLU; and what was given, without a skip left to add."""
         assert self.gain is not None
-        x, out = given.x.flatten(0, 2), self._room_for(given.x).flatten(0, 2)
+        x, out = given.x.flatten(0, 2), self.room_for(given.x, past=2).flatten(0, 2)
         if given.skip is None:
             self.fused(_activate, x, out, given.bias, self.gain)
         else:
@@ -138,7 +144,7 @@ class _Residual(_Layer):
         return _Sum(body.x, body.bias + skip.bias, skip.x)
 
 
-class _Downsample(_Layer):
+class _Downsample(_Remembering):
     """Halves the sides, and in some blocks the time too."""
 
     def __init__(self, parameters: Parameters, name: str) -> None:
@@ -146,16 +152,16 @@ class _Downsample(_Layer):
         self.space = _Convolution(parameters, f"{name}.resample.1", (1, 2, 2))
         halves_time = parameters.has(f"{name}.time_conv")
         self.time = _Convolution(parameters, f"{name}.time_conv", (2, 1, 1)) if halves_time else None
-        self.window: Tensor | None = None
 
     def forward(self, given: _Sum) -> _Sum:
         assert given.skip is not None
         halved = self.space(self.fused(_add_and_pad, given.x, given.skip, given.bias))
         if self.time is None:
             return halved
-        before, self.window = self.window, halved.total()
+        is_first = self.window is None
+        torch.add(halved.x, halved.bias, out=self.room_for(halved.x, past=1))
         # The clip's first frame passes as it is.
-        return halved if before is None else self.time(torch.cat([before[-1:], self.window]))
+        return halved if is_first else self.time(self.window)
 
 
 class _Attention(_Layer):
@@ -163,14 +169,15 @@ class _Attention(_Layer):
 
     def __init__(self, parameters: Parameters, name: str) -> None:
         super().__init__()
-        self.gain = nn.Parameter(parameters.take(f"{name}.norm.gamma").flatten())
+        self.gain = nn.Buffer(parameters.take(f"{name}.norm.gamma").flatten())
         self.project, self.merge = (_Convolution(parameters, f"{name}.{part}") for part in ("to_qkv", "proj"))
 
     def forward(self, given: _Sum) -> _Sum:
-        x = given.total()
-        tokens = self.project(_normalised(x, self.gain)).total().flatten(1, 2)[None]
-        attended = F.scaled_dot_product_attention(*tokens.chunk(3, dim=-1))
-        return self.merge(attended.reshape(x.shape))._replace(skip=x)
+        assert given.skip is not None
+        x = given.x + given.skip
+        tokens = self.project(_normalised(x + given.bias, self.gain)).total().flatten(1, 2)[None]
+        merged = self.merge(F.scaled_dot_product_attention(*tokens.chunk(3, dim=-1)).reshape(x.shape))
+        return _Sum(merged.x, merged.bias + given.bias, x)
 
 
 def _down_block(parameters: Parameters, name: str) -> nn.Module:
@@ -233,7 +240,7 @@ class WanEncoder(nn.Module):
             return torch.cat([self(chunk) for chunk in chunks])
         finally:
             for layer in self.modules():
-                if isinstance(layer, _Causal | _Downsample):
+                if isinstance(layer, _Remembering):
                     layer.window = None
 
     def trial(self, frames: np.ndarray) -> list[Tensor]:

@@ -7,7 +7,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import current_thread, main_thread
 from typing import Any
@@ -125,7 +125,9 @@ class WorkerErrors:
     def relay(self) -> None:
         """Prints what is new. What several workers say alike is printed once."""
         for path in self.folder.glob("worker-*.err") if self.folder else ():
-            with path.open("rb") as stream:
+            lines = []
+            # A log may go between the listing and its turn.
+            with suppress(FileNotFoundError), path.open("rb") as stream:
                 stream.seek(self._read.get(path, 0))
                 lines = stream.read().splitlines(keepends=True)
                 self._read[path] = stream.tell()
