@@ -17,6 +17,7 @@ from wmscore.networks.lpips import Lpips
 from wmscore.networks.runtime import Runtime
 from wmscore.networks.wan_vae import WanEncoder
 from wmscore.sweep.prepare import prepare
+from wmscore.sweep.race import is_race, race
 from wmscore.sweep.settings import read_settings
 
 
@@ -102,6 +103,7 @@ def run_with(settings, loaders=None, before_psnr=None):
             psnr = job.scorers["psnr"]
             hooked = replace(psnr, score=lambda pair: before_psnr(pair) or psnr.score(pair))
             job = replace(job, scorers={**job.scorers, "psnr": hooked})
-        results = Driver(executor).results(job)
+        driver, options = Driver(executor), read_settings(None, settings)
+        results = race(driver, job, options) if is_race(job, options) else driver.results(job)
     results.save(settings["out"])
     return results
