@@ -3,20 +3,25 @@
     python -m benchmarks.sweep CLIPS WEIGHTS [--samples 4] [--checkpoints 8]
 
 CLIPS is any folder of .mp4 files. They become a WM4VLA-layout benchmark, and degraded copies become the
-checkpoints. `python -m tests.support.weights WEIGHTS` builds weights that serve for timing. Needs ffmpeg.
+checkpoints. `python -m tests.support.weights WEIGHTS` builds weights that serve for timing.
 """
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import av
+
 import wmscore
 from benchmarks.processes import measured
+from wmscore.engine.machine import count_cores
 from wmscore.inputs.benchmarks import SPLIT_FILE
 from wmscore.networks.devices import cpu_has_bfloat16
 
@@ -50,41 +55,39 @@ def misses(results: wmscore.Results, stock: dict[str, Any]) -> dict[str, float]:
 
 
 def encode(source: Path, target: Path, filters: str, crf: int, frames: int) -> None:
+    """Through FFmpeg's filters, at 15 frames a second. A short source is repeated."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    command = [
-        "ffmpeg",
-        "-v",
-        "error",
-        "-stream_loop",
-        "-1",
-        "-i",
-        source,
-        "-vf",
-        f"{filters},setpts=N/15/TB",
-    ]
-    subprocess.run(
-        [*command, *f"-r 15 -frames:v {frames} -preset veryfast -crf {crf} -pix_fmt yuv420p".split(), target],
-        check=True,
-    )
+    with av.open(source) as reader, av.open(target, "w") as writer:
+        graph = av.filter.Graph()
+        steps = (step.split("=", 1) for step in f"{filters},format=yuv420p".split(","))
+        first = graph.add_buffer(template=reader.streams.video[0])
+        graph.link_nodes(first, *(graph.add(*step) for step in steps), graph.add("buffersink")).configure()
+        stream = writer.add_stream("libx264", 15, {"crf": str(crf), "preset": "veryfast"})
+        for number, given in enumerate(islice(cycle(reader.decode(video=0)), frames)):
+            graph.push(given)
+            frame = graph.pull()
+            frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, 15), 0
+            if not number:
+                stream.width, stream.height = frame.width, frame.height
+            writer.mux(stream.encode(frame))
+        writer.mux(stream.encode())
 
 
 def write_sweep(
     clips: list[Path], root: Path, checkpoints: int, size: Sequence[int] = (480, 640), frames: int = 81
 ) -> None:
-    rows = [{"dataset": "droid", "episode": f"episode_{i}", "camera": "0"} for i in range(len(clips))]
-    for clip, row in zip(clips, rows, strict=True):
+    def write(clip: Path, row: dict[str, str]) -> None:
         reference = Path(root, "benchmark", *row.values(), "rgb.mp4")
         encode(clip, reference, f"scale={size[1]}:{size[0]}", 18, frames)
         for step in range(checkpoints):
             harm = 1 - step / checkpoints
             filters = f"tmix={1 + round(3 * harm)},gblur={2 * harm},noise=alls={round(8 * harm)}:allf=t"
-            encode(
-                reference,
-                Path(root, "generations", f"step_{step + 1}", *row.values(), "gen.mp4"),
-                filters,
-                23,
-                frames,
-            )
+            generation = Path(root, "generations", f"step_{step + 1}", *row.values(), "gen.mp4")
+            encode(reference, generation, filters, 23, frames)
+
+    rows = [{"dataset": "droid", "episode": f"episode_{i}", "camera": "0"} for i in range(len(clips))]
+    with ThreadPoolExecutor(count_cores()) as threads:
+        list(threads.map(write, clips, rows))
     (root / "benchmark" / SPLIT_FILE).write_text(json.dumps({"samples": rows}))
 
 

@@ -37,7 +37,7 @@ _USUAL_FPS = 10.0
 _FULL_ERROR = 96
 _TO_LEVEL = np.full((1, 3), 255 / _FULL_ERROR / 3)
 _INFERNO = np.ascontiguousarray(
-    cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_INFERNO)[..., ::-1]
 )
 _BT601, _LIMITED_RANGE = 5, 1
 
