@@ -8,6 +8,7 @@ checkpoints. `python -m tests.support.weights WEIGHTS` builds weights that serve
 
 import argparse
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -96,6 +97,13 @@ def ranking(results: wmscore.Results, metric: str) -> list[str]:
     return [row["checkpoint"] for row in sorted(rows, key=lambda row: row["value"])]
 
 
+def pace(out: Path, started: float, pairs: int) -> str:
+    """From when the records were written. References and baselines take time too, and do not count."""
+    times = [path.stat().st_mtime - started for path in out.glob("records/*/scores/*/*")]
+    first, rate = min(times), pairs / (max(times) - min(times))
+    return f"; the first record after {first:.1f} s, then {rate:.2f} clips a second" * (first > 0)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -106,6 +114,8 @@ def main() -> None:
     parser.add_argument("--checkpoints", type=int, default=8)
     parser.add_argument("--metrics", default="psnr,ssim,lpips,tlpips,fvd,fid")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--stock-workers", type=int, default=count_cores(), help="each holds the networks")
+    parser.add_argument("--runs", type=int, help="make only the first few of wmscore's runs")
     args = parser.parse_args()
     clips = sorted(args.clips.rglob("*.mp4"))
     if len(clips) < args.samples:
@@ -116,8 +126,14 @@ def main() -> None:
         write_sweep(clips[:: -(len(clips) // args.samples)][: args.samples], root, args.checkpoints)
         flags = [f"--{name}={root / name}" for name in ("benchmark", "generations")]
         flags += [f"--weights={args.weights}", f"--metrics={args.metrics}", f"--device={args.device}"]
-        stock = measured(Path(__file__).with_name("reference.py"), *flags)
+        script = Path(__file__).with_name("reference.py"), *flags, f"--workers={args.stock_workers}"
+        stock = oracle = measured(*script)
         print(f"reference.py: {stock.seconds:.1f} s", flush=True)
+        if args.device == "cuda":
+            # It is timed as it comes, with TF32. The values are from float32, for the best checkpoint.
+            best = root / "best" / f"step_{args.checkpoints}"
+            shutil.copytree(root / "generations" / best.name, best)
+            oracle = measured(*script, "--no-tf32", f"--generations={best.parent}")
         runs = [
             # An empty cache, so that trying the weights counts too. The published files need no trying.
             ("wmscore, on weights that are new to it", "exact", ["--no-baselines"]),
@@ -126,19 +142,14 @@ def main() -> None:
         ]
         if args.device == "cuda" or cpu_has_bfloat16():
             runs.append(("wmscore --precision fast", "fast", ["--no-baselines", "--precision=fast"]))
-        for label, out, extra in runs:
+        for label, out, extra in runs[: args.runs]:
             run = measured(
                 "-m", "wmscore.run", *flags, f"--out={root / out}", *extra, WMSCORE_CACHE=f"{root}/cache"
             )
-            first = (
-                min(path.stat().st_mtime for path in (root / out).glob("records/*/scores/*/*")) - run.started
-            )
-            since = f"; the first record after {first:.1f} s" * (first > 0)
-            print(
-                f"{label}: {run.seconds:.1f} s, {stock.seconds / run.seconds:.2f}× as fast{since}", flush=True
-            )
+            print(f"{label}: {run.seconds:.1f} s, {stock.seconds / run.seconds:.2f}× as fast", end="")
+            print(pace(root / out, run.started, args.samples * args.checkpoints), flush=True)
         found = {out: wmscore.load(root / out) for out in ("exact", "fast") if (root / out).exists()}
-    exact, expected = found["exact"], json.loads(stock.output)["checkpoints"]
+    exact, expected = found["exact"], json.loads(oracle.output)["checkpoints"]
     errors = misses(exact, expected)
     for name, error in errors.items():
         kind = "relative difference" if name in RELATIVE else "difference"
