@@ -16,6 +16,7 @@ from tests.support.tables import assert_same_table
 from wmscore.scorers.registry import VIDEO_METRICS
 
 
+@pytest.mark.slow
 def test_every_metric(weights, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_clips()
@@ -91,6 +92,7 @@ COLOURS = wmscore.Metric(
 )
 
 
+@pytest.mark.slow
 def test_two_ranks_with_a_padded_sampler_equal_one_process(tmp_path):
     places = [(0, 1), (0, 2), (1, 2)]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}

@@ -83,6 +83,7 @@ def test_the_real_clips_are_embedded_once_for_all_checkpoints_and_runs(tmp_path,
     assert len(EMBEDDED) == len(set(EMBEDDED)) == count + 12
 
 
+@pytest.mark.slow
 def test_on_ray_too(tmp_path, on_ray):
     real, generated = write(tmp_path / "real", clips(range(3))), write(tmp_path / "runs/a", clips((7, 8)))
     assert against(tmp_path).scalars()["tint"] == pytest.approx(distance(generated, real))

@@ -108,6 +108,7 @@ np.savez(saved, **{name: CASES[name].values(network) for name, network in networ
 """
 
 
+@pytest.mark.slow
 def test_networks_run_without_torchvision_lpips_or_avx512(paths, usual_values, tmp_path):
     saved = tmp_path / "values.npz"
     command = [

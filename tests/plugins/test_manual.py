@@ -44,6 +44,7 @@ def settings(tmp_path):
     return write_sweep(tmp_path, samples=SAMPLES) | {"metrics": "psnr,mae", "rank_by": "mae"}
 
 
+@pytest.mark.slow
 def test_an_embedded_run(site, settings):
     command = [sys.executable, "-m", "wmscore", "run", *as_flags(settings)]
     done = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(site)}, capture_output=True, text=True)

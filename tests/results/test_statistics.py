@@ -63,6 +63,7 @@ def test_means_are_calibrated(samples):
     assert 0.92 <= rates["paired intervals cover a 50% loss"] <= 0.98
 
 
+@pytest.mark.slow
 def test_distances_between_sets_are_calibrated():
     rates = set_rates(World(21, dimensions=60), 800)
     assert rates["ties called different"] <= 0.07

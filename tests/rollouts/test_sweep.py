@@ -20,6 +20,7 @@ def by_pair(results):
     return {(row["checkpoint"], row["sample"]): row for row in results.samples.to_pylist()}
 
 
+@pytest.mark.slow
 def test_each_fault_of_the_demo_is_worst_on_its_own_metric(tmp_path, weights):
     manifest, generations = write_rollouts(tmp_path, n_samples=1)
     results = wmscore.score(benchmark=manifest, generations=generations, out=tmp_path / "out", workers=1)
