@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,16 +18,21 @@ from tests.support.servers import free_port, listens, wait_until
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
 
-@pytest.fixture(scope="session")
-def cluster_environment(tmp_path_factory):
-    # A head asks the cloud metadata addresses where it is, unless it finds this file.
-    home = tmp_path_factory.mktemp("home")
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return os.environ | {"HOME": str(home), "RAY_DEDUP_LOGS": "0"}
+def _environment():
+    """For one head. Its jobs find it by a file in its temporary folder, which another would overwrite."""
+    # Short enough for Ray's sockets.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        # A head asks the cloud metadata addresses where it is, unless it finds this file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield os.environ | {"HOME": home, "RAY_TMPDIR": home, "RAY_DEDUP_LOGS": "0"}
+
+
+cluster_environment = pytest.fixture(_environment, name="cluster_environment")
+head_environment = pytest.fixture(_environment, name="head_environment", scope="session")
 
 
 @pytest.fixture(scope="session")
-def head(cluster_environment):
+def head(head_environment):
     """The `ray job` command of a running head, and the head's process."""
     port, dashboard = free_port(), free_port()
     ports = {"port": port, "dashboard_port": dashboard, "dashboard_agent_listen_port": free_port()}
@@ -41,7 +47,7 @@ def head(cluster_environment):
     ]
     # The code must come from the job's working folder.
     with subprocess.Popen(
-        command, env=cluster_environment | {"PYTHONPATH": ""}, stdout=subprocess.DEVNULL
+        command, env=head_environment | {"PYTHONPATH": ""}, stdout=subprocess.DEVNULL
     ) as process:
         try:
             wait_until(lambda: listens(dashboard) and listens(ports["dashboard_agent_listen_port"]))
@@ -49,7 +55,7 @@ def head(cluster_environment):
             def job(verb, *arguments, cwd=None):
                 command = [*RAY, "job", verb, "--address", f"http://127.0.0.1:{dashboard}", *arguments]
                 return subprocess.run(
-                    command, env=cluster_environment, cwd=cwd, capture_output=True, text=True
+                    command, env=head_environment, cwd=cwd, capture_output=True, text=True, timeout=300
                 )
 
             yield job, psutil.Process(process.pid)
